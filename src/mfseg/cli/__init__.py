@@ -1,0 +1,42 @@
+"""The `mfseg` command. Each sub-command is a module with `add_arguments(parser)`, `run(args)` and an `EXAMPLE`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mfseg import __version__
+from mfseg.errors import MfsegError
+
+ALL_DONE, SOME_FAILED, NOT_STARTED = 0, 1, 2
+
+COMMANDS = {
+    "demo": "train, evaluate and predict on synthetic ultrasound",
+    "inspect": "say what a data folder holds and what is wrong with it",
+    "train": "train a network on a folder of images and masks",
+    "predict": "outline and measure lesions",
+    "evaluate": "score a model, or another tool's masks, against drawn masks",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="mfseg", description="Lesion segmentation for 2D medical images.", epilog="example: mfseg demo"
+    )
+    parser.add_argument("--version", action="version", version=f"mfseg {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        # Only the chosen command is imported: start-up is most of the time that one image takes.
+        if words[:1] == [name]:
+            module = import_module(f"mfseg.cli.{name}")
+            module.add_arguments(command)
+            command.epilog = f"example: {module.EXAMPLE}"
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    try:
+        return args.run(args)
+    except (MfsegError, OSError) as error:
+        print(f"mfseg: {error}", file=sys.stderr)
+        return NOT_STARTED

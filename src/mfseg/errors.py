@@ -1,0 +1,19 @@
+"""Errors whose message is fit to show a user as it stands."""
+
+from pathlib import Path
+
+
+class MfsegError(Exception):
+    """Something that the user can put right."""
+
+
+class InputError(MfsegError):
+    """One file cannot be used."""
+
+    def __init__(self, path: str | Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = Path(path)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
