@@ -1,0 +1,34 @@
+"""Data sets as people keep them.
+
+`find_dataset` pairs images with masks, `split` divides the cases without leaks, and
+`read_predictions(dataset, cases, folder)` gives another tool's masks for the cases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mfseg.data.dataset import Case, Dataset
+    from mfseg.data.finding import find_dataset
+    from mfseg.data.options import DataOptions
+    from mfseg.data.problems import Problem
+    from mfseg.data.splits import Splits, split
+
+__all__ = ["Case", "DataOptions", "Dataset", "Problem", "Splits", "find_dataset", "split"]
+
+_HOMES = {
+    "Case": "dataset",
+    "DataOptions": "options",
+    "Dataset": "dataset",
+    "Problem": "problems",
+    "Splits": "splits",
+    "find_dataset": "finding",
+    "split": "splits",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: predicting needs only `pairing`, and its start-up time counts."""
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
