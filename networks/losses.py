@@ -1,0 +1,109 @@
+"""Losses for networks that give one map of logits per class."""
+
+from collections.abc import Sequence
+
+import torch
+from monai.losses import DiceCELoss
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class SigmoidDiceCELoss(DiceCELoss):
+    """MONAI's Dice plus cross-entropy with each class as a yes-or-no question; the target has the logits' shape.
+
+    Args:
+        dice_on_empty: whether Dice also counts where a class is absent. There it is near 1 whatever the prediction,
+            and its gradient is erratic, so by default cross-entropy alone teaches those images.
+    """
+
+    def __init__(self, dice_on_empty: bool = False) -> None:
+        super().__init__(sigmoid=True, smooth_nr=1.0, smooth_dr=1.0)
+        self.dice.reduction = "none"
+        self.dice_on_empty = dice_on_empty
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        dice = self.dice(input, target)
+        if not self.dice_on_empty:
+            dice = dice * (target.amax(dim=(2, 3), keepdim=True) > 0)
+        return dice.mean() + self.bce(input, target)
+
+
+class DeepSupervision(nn.Module):
+    """The weighted sum of a loss over a network's outputs, finest first. A single output works too.
+
+    The label is a B x 1 x H x W class map; `losses` get one target map per class, and are added up.
+
+    Args:
+        enlarge: resize each output to the label, as the paper does. By default the label is shrunk to the output
+            instead, each cell's target being the share of it that the class covers, which is far less work.
+    """
+
+    def __init__(
+        self, losses: Sequence[nn.Module], weights: Sequence[float] = (1.0, 0.5, 0.3, 0.2), enlarge: bool = False
+    ) -> None:
+        super().__init__()
+        self.losses = nn.ModuleList(losses)
+        self.weights = weights
+        self.enlarge = enlarge
+
+    def forward(self, outputs: Tensor | Sequence[Tensor], label: Tensor) -> Tensor:
+        outputs = [outputs] if isinstance(outputs, Tensor) else outputs
+        classes = torch.arange(1, outputs[0].shape[1] + 1, device=label.device)
+        target = (label[:, :1] == classes[:, None, None]).float()
+        terms = []
+        for weight, output in zip(self.weights, outputs, strict=False):
+            logits = output.float()
+            if logits.shape != target.shape:
+                if self.enlarge:
+                    logits = F.interpolate(logits, target.shape[2:], mode="bilinear")
+                else:
+                    target = F.avg_pool2d(target, target.shape[2] // logits.shape[2])
+            terms += [weight * loss(logits, target) for loss in self.losses]
+        return torch.stack(terms).sum()
+
+
+class AreaNormalisedLoss(nn.Module):
+    """Mean cross-entropy inside the box round each target, so that a small lesion weighs as much as a large one.
+
+    Takes logits and a target of the same shape, B x C x H x W. The box is that of all of a channel's foreground, and
+    the whole map for an empty one. Nothing outside the box is taught: unless masks are cut to boxes afterwards, add
+    this loss to one that sees the whole image, such as `DiceCELoss`.
+
+    Args:
+        margin: how far to grow the box on every side, as a share of its length.
+    """
+
+    def __init__(self, margin: float = 0.0) -> None:
+        super().__init__()
+        self.margin = margin
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if input.shape != target.shape:
+            raise ValueError(f"logits are {tuple(input.shape)} but the target is {tuple(target.shape)}")
+        present = (target > 0).flatten(0, 1)
+        (left, right), (top, bottom) = extent(present.any(dim=1)), extent(present.any(dim=2))
+        boxes = torch.stack([left, top, right, bottom], dim=1).to(input.dtype)
+        return boxed_cross_entropy(input.flatten(0, 1), target.flatten(0, 1).to(input.dtype), boxes, self.margin).mean()
+
+
+def boxed_cross_entropy(logits: Tensor, targets: Tensor, boxes: Tensor, margin: float = 0.0) -> Tensor:
+    """For N x h x w maps, the mean inside each of N boxes (left, top, right, bottom, in cells).
+
+    A cell on a box's edge counts by the share of it that is inside.
+    """
+    growth = margin * (boxes[:, 2:] - boxes[:, :2])
+    starts, ends = boxes[:, :2] - growth, boxes[:, 2:] + growth
+    columns, rows = (_coverage(starts[:, axis], ends[:, axis], logits.shape[2 - axis]) for axis in (0, 1))
+    errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return ((errors * columns[:, None]).sum(dim=2) * rows).sum(dim=1) / (rows.sum(1) * columns.sum(1)).clamp(min=1e-6)
+
+
+def _coverage(start: Tensor, end: Tensor, cells: int) -> Tensor:
+    edges = torch.arange(cells, device=start.device)
+    return (torch.minimum(end[:, None], edges + 1) - torch.maximum(start[:, None], edges)).clamp(min=0)
+
+
+def extent(present: Tensor) -> tuple[Tensor, Tensor]:
+    """Along the last dimension, the first set place and one past the last; all of it if none is set."""
+    marks = present.byte()
+    return marks.argmax(dim=-1), present.shape[-1] - marks.flip(-1).argmax(dim=-1)

@@ -1,0 +1,111 @@
+"""The blocks of MFA-Net."""
+
+import torch
+from torch import Tensor, nn
+
+from mfseg.networks.depthwise import Depthwise
+
+
+def normed(convolution: nn.Conv2d, linear: bool = False) -> nn.Sequential:
+    norm = nn.BatchNorm2d(convolution.out_channels, eps=1e-3, momentum=0.03)
+    return nn.Sequential(convolution, norm, nn.Identity() if linear else nn.SiLU())
+
+
+def conv(inputs: int, outputs: int, kernel: int, stride: int = 1, linear: bool = False) -> nn.Sequential:
+    return normed(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), linear)
+
+
+class C2f(nn.Module):
+    """A chain of units on half of the channels; every link's output is kept and mixed at the end."""
+
+    def __init__(self, inputs: int, outputs: int, units: int = 1, residual: bool = True) -> None:
+        super().__init__()
+        half = outputs // 2
+        self.residual = residual
+        self.enter = conv(inputs, outputs, 1)
+        self.units = nn.ModuleList(nn.Sequential(conv(half, half, 3), conv(half, half, 3)) for _ in range(units))
+        self.leave = conv((2 + units) * half, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        kept = [self.enter(x)]
+        link = kept[0][:, kept[0].shape[1] // 2 :]
+        for unit in self.units:
+            link = unit(link) + link if self.residual else unit(link)
+            kept.append(link)
+        return self.leave(torch.cat(kept, dim=1))
+
+
+class SPPF(nn.Module):
+    """Spatial pyramid pooling: maxima over 1, 5, 9 and 13 cells."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.enter = conv(width, width // 2, 1)
+        self.pool = nn.MaxPool2d(5, stride=1, padding=2)
+        self.leave = conv(2 * width, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pooled = [self.enter(x)]
+        for _ in range(3):
+            pooled.append(self.pool(pooled[-1]))
+        return self.leave(torch.cat(pooled, dim=1))
+
+
+class CBAM(nn.Module):
+    """Attention over channels, then over places."""
+
+    def __init__(self, width: int, ratio: int = 32) -> None:
+        super().__init__()
+        self.channels = nn.Sequential(
+            nn.Conv2d(width, width // ratio, 1, bias=False), nn.ReLU(), nn.Conv2d(width // ratio, width, 1, bias=False)
+        )
+        self.places = nn.Conv2d(2, 1, 7, padding=3, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x * (self.channels(x.mean((2, 3), keepdim=True)) + self.channels(x.amax((2, 3), keepdim=True))).sigmoid()
+        return x * self.places(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], dim=1)).sigmoid()
+
+
+class GSConv(nn.Module):
+    """Half of the channels from a full convolution and half from a depthwise one on those, shuffled together."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, linear: bool = False) -> None:
+        super().__init__()
+        self.dense = conv(inputs, outputs // 2, kernel, stride, linear)
+        self.sparse = normed(Depthwise(outputs // 2, (5, 5), bias=False), linear)
+
+    def forward(self, x: Tensor) -> Tensor:
+        dense = self.dense(x)
+        both = torch.cat([dense, self.sparse(dense)], dim=1)
+        return torch.cat([both[:, 0::2], both[:, 1::2]], dim=1)
+
+
+class VoVGSCSP(nn.Module):
+    """Half of the channels pass a residual pair of GSConvs; the other half go round it."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        half = outputs // 2
+        self.enter, self.bypass = conv(inputs, half, 1), conv(inputs, half, 1)
+        self.body = nn.Sequential(GSConv(half, half, 1), GSConv(half, half, 3, linear=True))
+        self.shortcut = conv(half, half, 1, linear=True)
+        self.leave = conv(outputs, outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        entered = self.enter(x)
+        return self.leave(torch.cat([self.bypass(x), self.body(entered) + self.shortcut(entered)], dim=1))
+
+
+class Fuse(nn.Module):
+    """Concatenation; if `weighted`, each input is first scaled by its learned share (Bi-FPN)."""
+
+    def __init__(self, inputs: int, weighted: bool) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(torch.ones(inputs)) if weighted else None
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        if self.weights is not None:
+            weights = self.weights.relu()
+            shares = weights / (weights.sum() + 1e-4)
+            maps = [x * shares[index] for index, x in enumerate(maps)]
+        return torch.cat(maps, dim=1)

@@ -1,0 +1,156 @@
+"""MFLUnet, a U-Net of 38,757 parameters.
+
+After D. Cao, R. Zhang and Y. Zhang, "MFLUnet: multi-scale fusion lightweight Unet for medical image segmentation",
+Biomedical Optics Express 15(10), 2024. Our own implementation; docs/networks.md lists where we had to choose.
+"""
+
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import torch
+from monai.utils import look_up_option
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mfseg.networks.depthwise import Depthwise
+from mfseg.networks.sizes import check_sides
+
+WIDTHS = (16, 16, 24, 32, 48)
+# (kernel length, dilation) of each pair of strips
+STRIPS = {"dilated": ((5, 1), (5, 2), (7, 3)), "undilated": ((5, 1), (9, 1), (19, 1))}
+
+Variant = Literal["fast", "paper"]
+Block = Literal["dilated", "undilated", "single", "plain"]
+Fusion = Literal["neighbours", "single", "none"]
+
+
+class MSBDCB(nn.Module):
+    """Multi-scale banded dilated convolution block: strips of three spans around a 5 x 5 kernel that fills their gaps."""
+
+    def __init__(self, inputs: int, outputs: int, activation: nn.Module, block: Block = "dilated") -> None:
+        super().__init__()
+        self.local = Depthwise(inputs, (5, 5))
+        self.branches = nn.ModuleList(
+            [Depthwise(inputs, (7, 7), 3)]
+            if block == "single"
+            else [
+                nn.Sequential(Depthwise(inputs, (1, length), dilation), Depthwise(inputs, (length, 1), dilation))
+                for length, dilation in STRIPS[block]
+            ]
+        )
+        self.mix = nn.Sequential(
+            nn.Conv2d(inputs, inputs, 1), activation, Depthwise(inputs, (5, 5)), nn.Conv2d(inputs, outputs, 1)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        total = local = self.local(x)
+        for branch in self.branches:
+            total = branch(local) + total
+        return self.mix(total)
+
+
+class ExtractionAndFusion(nn.Module):
+    """Makes the skips of stages 1 to 3, each from thinned copies of its stage and, optionally, its two neighbours."""
+
+    def __init__(self, reduction: int, neighbours: bool) -> None:
+        super().__init__()
+        self.reach = int(neighbours)
+        stages = range(1 - self.reach, 4 + self.reach)
+        thin = [width // reduction for width in WIDTHS]
+        self.extract = nn.ModuleList(
+            nn.Conv2d(WIDTHS[stage], thin[stage], 1) if reduction > 1 else nn.Identity() for stage in stages
+        )
+        self.fuse = nn.ModuleList(
+            nn.Conv2d(sum(thin[stage - self.reach : stage + self.reach + 1]), WIDTHS[stage], 3, padding=1)
+            for stage in (1, 2, 3)
+        )
+
+    def forward(self, stages: list[Tensor]) -> list[Tensor]:
+        thin = [extract(stages[index + 1 - self.reach]) for index, extract in enumerate(self.extract)]
+        skips = []
+        for index, fuse in enumerate(self.fuse):
+            size = stages[index + 1].shape[2:]
+            skips.append(fuse(torch.cat([_resized(x, size) for x in thin[index : index + 2 * self.reach + 1]], dim=1)))
+        return skips
+
+
+class MFLUnet(nn.Module):
+    """B x 3 x H x W in, one map of logits per class out; in training mode, a list of four, the finest first.
+
+    The `fast` variant answers at a quarter of the input's size and `paper` at half: enlarge the logits bilinearly,
+    then cut at 0.
+
+    Args:
+        classes: lesion classes, not counting the background.
+        variant: `paper` has group norm and GELU. `fast` has batch norm, which folds away, and ReLU, and its last
+            stage stays at stride 4 without the skip from the stem.
+        block: `dilated` strips; `undilated` strips of the same spans; a `single` dilated 7 x 7 kernel; or two `plain`
+            3 x 3 convolutions in place of the whole block.
+        fusion: skips are made from three `neighbours`, from a `single` stage, or are the stage itself (`none`).
+        reduction: how many times thinner the fused copies are; 1 fuses the stages as they are.
+    """
+
+    def __init__(
+        self,
+        classes: int = 1,
+        variant: Variant = "fast",
+        block: Block = "dilated",
+        fusion: Fusion = "neighbours",
+        reduction: int = 8,
+    ) -> None:
+        super().__init__()
+        for choice, kind in ((variant, Variant), (block, Block), (fusion, Fusion)):
+            look_up_option(choice, get_args(kind))
+        self.stem_skip = paper = variant == "paper"
+        activation = nn.GELU() if paper else nn.ReLU(inplace=True)
+        norm: Callable[[int], nn.Module] = (lambda width: nn.GroupNorm(4, width)) if paper else nn.BatchNorm2d
+        pool, double = nn.MaxPool2d(2), nn.Upsample(scale_factor=2.0, mode="bilinear")
+
+        def body(inputs: int, outputs: int) -> nn.Module:
+            if block != "plain":
+                return MSBDCB(inputs, outputs, activation, block)
+            return nn.Sequential(
+                nn.Conv2d(inputs, outputs, 3, padding=1), activation, nn.Conv2d(outputs, outputs, 3, padding=1)
+            )
+
+        def stage(layer: nn.Module, width: int, resize: nn.Module | None = None) -> nn.Module:
+            return nn.Sequential(layer, norm(width), resize or nn.Identity(), activation)
+
+        w0, w1, w2, w3, w4 = WIDTHS
+        self.encoder = nn.ModuleList(
+            [
+                stage(nn.Conv2d(3, w0, 3, stride=2, padding=1), w0),
+                stage(nn.Sequential(nn.Conv2d(w0, w0, 3, padding=1, groups=w0), nn.Conv2d(w0, w1, 1)), w1, pool),
+                stage(body(w1, w2), w2, pool),
+                stage(body(w2, w3), w3, pool),
+                stage(body(w3, w4), w4),
+            ]
+        )
+        self.skips = None if fusion == "none" else ExtractionAndFusion(reduction, fusion == "neighbours")
+        self.decoder = nn.ModuleList(
+            [stage(body(w4, w3), w3), stage(body(w3, w2), w2, double), stage(body(w2, w1), w1, double)]
+        )
+        self.last = stage(nn.Conv2d(w1, w0, 3, padding=1), w0, double if paper else None)
+        self.head = nn.Conv2d(w0, classes, 1)
+        self.side_heads = nn.ModuleList(nn.Conv2d(width, classes, 1) for width in (w1, w2, w3))
+
+    def forward(self, image: Tensor) -> Tensor | list[Tensor]:
+        check_sides(image, 16)
+        x, stages = image, []
+        for layer in self.encoder:
+            x = layer(x)
+            stages.append(x)
+        skips = stages[1:4] if self.skips is None else self.skips(stages)
+        decoded: list[Tensor] = []
+        for index, layer in enumerate(self.decoder):
+            x = layer(x) + skips[2 - index]
+            decoded.insert(0, x)
+        x = self.last(x)
+        logits = self.head(x + stages[0] if self.stem_skip else x)
+        if not self.training:
+            return logits
+        return [logits] + [head(decoded[index]) for index, head in enumerate(self.side_heads)]
+
+
+def _resized(x: Tensor, size: list[int]) -> Tensor:
+    return x if x.shape[2] == size[0] else F.interpolate(x, size, mode="bilinear")
