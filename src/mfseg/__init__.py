@@ -22,6 +22,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `import mfseg` is instant and predicting never loads torch."""
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
-    if name in ("networks", "transforms"):
+    if name in ("evaluating", "networks", "training", "transforms"):
         return import_module(f"mfseg.{name}")
     raise AttributeError(f"module 'mfseg' has no attribute {name!r}")

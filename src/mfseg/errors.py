@@ -17,3 +17,10 @@ class InputError(MfsegError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """What went wrong, from under the RuntimeErrors in which MONAI wraps everything that a config raises."""
+    while type(error) is RuntimeError and error.__cause__ is not None:
+        error = error.__cause__
+    return error

@@ -34,6 +34,12 @@ class Outline:
     def area(self) -> int:
         return int(np.count_nonzero(self.pixels))
 
+    def shared_area(self, other: "Outline") -> int:
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        mine, theirs = (lesion.pixels[top - lesion.top :, left - lesion.left :] for lesion in (self, other))
+        height, width = min(mine.shape[0], theirs.shape[0]), min(mine.shape[1], theirs.shape[1])
+        return int(np.count_nonzero(mine[:height, :width] & theirs[:height, :width]))
+
 
 def pieces(pixels: np.ndarray, top: int = 0, left: int = 0, label: int = 1) -> Iterator[Outline]:
     """Each 8-connected part of boolean `pixels` as a lesion."""

@@ -1,0 +1,86 @@
+"""From a network's outputs for one image to lesions at the picture's own size.
+
+A network gives one of two things, told apart by the outputs' names:
+
+- `logits`, classes x h x w: each connected part above 0 is a lesion, and its peak probability is its score;
+- detections: for each of A anchors its `scores` (classes x A), `boxes` (4 x A: left, top, right, bottom as shares of
+  the input's side) and `coefficients` (P x A), which weigh the `prototypes` (P x h x w) into its mask's logits.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import cv2
+import numpy as np
+
+from mfseg.geometry import Placement
+from mfseg.outlines import Outline, Outlines
+
+MOST_DETECTIONS = 300
+SAME_BOX_IOU = 0.7
+# How far past its box a mask may reach: this share of the box's side, plus one cell.
+BOX_MARGIN = 0.15
+# A detection that shares this much of the smaller mask with a better one is the same lesion again.
+SAME_MASK_SHARE = 0.5
+
+
+def decode(outputs: Mapping[str, np.ndarray], placement: Placement, threshold: float) -> Outlines:
+    """The lesions whose score is above `threshold`, best first."""
+    if "logits" in outputs:
+        lesions = _connected_parts(outputs["logits"], placement, threshold)
+    else:
+        lesions = _detections(placement, threshold, **outputs)
+    return Outlines(placement.shape, sorted(filter(None, lesions), key=lambda lesion: -lesion.score))
+
+
+def _connected_parts(logits: np.ndarray, placement: Placement, threshold: float) -> Iterator[Outline | None]:
+    for index, own in enumerate(logits):
+        # Where classes compete, the strongest takes the cell.
+        lead = own if len(logits) == 1 else own - np.delete(logits, index, axis=0).max(axis=0).clip(min=0)
+        count, numbers, boxes, _ = cv2.connectedComponentsWithStats((lead > 0).view(np.uint8), connectivity=8)
+        for number, (x, y, width, height, _) in enumerate(boxes.tolist()[1:], start=1):
+            top, left = max(y - 1, 0), max(x - 1, 0)
+            window = slice(top, y + height + 1), slice(left, x + width + 1)
+            inside = numbers[window] == number
+            score = 1 / (1 + math.exp(-own[window][inside].max()))
+            if score > threshold:
+                alone = lead[window] if count == 2 else np.where(inside, lead[window], -np.abs(lead[window]))
+                yield placement.enlarge(alone, (top, left), own.shape, index + 1, score)
+
+
+def _detections(
+    placement: Placement,
+    threshold: float,
+    scores: np.ndarray,
+    boxes: np.ndarray,
+    coefficients: np.ndarray,
+    prototypes: np.ndarray,
+) -> Iterator[Outline | None]:
+    grid = prototypes.shape[1:]
+    best = scores.max(axis=0)
+    anchors = np.flatnonzero(best > threshold)
+    corners = boxes[:, anchors].T * np.array(grid[::-1] * 2)
+    sized = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    taken: list[Outline] = []
+    for kept in cv2.dnn.NMSBoxes(sized.tolist(), best[anchors].tolist(), 0, SAME_BOX_IOU)[:MOST_DETECTIONS]:
+        anchor = anchors[kept]
+        left, top, right, bottom = corners[kept].tolist()
+        (rows, below), (columns, beside) = _reach(top, bottom, grid[0]), _reach(left, right, grid[1])
+        logits = np.einsum("p,phw->hw", coefficients[:, anchor], prototypes[:, rows, columns])
+        # Fading out past the box, where cutting at it would leave a straight edge on a lesion that it fits tightly.
+        beyond = np.minimum(below[:, None] ** 2 + beside**2, 1)
+        logits = logits - beyond**2 * (np.abs(logits).max(initial=0) + 1e-3)
+        cells = Outline.around(logits > 0, rows.start, columns.start)
+        if cells and all(cells.shared_area(other) < SAME_MASK_SHARE * min(cells.area, other.area) for other in taken):
+            taken.append(cells)
+            label = int(scores[:, anchor].argmax()) + 1
+            yield placement.enlarge(logits, (rows.start, columns.start), grid, label, float(best[anchor]))
+
+
+def _reach(start: float, stop: float, cells: int) -> tuple[slice, np.ndarray]:
+    """The cells that a mask may touch along one axis, and how far outside the box each is, in margins."""
+    margin = BOX_MARGIN * (stop - start) + 1
+    first = min(max(math.floor(start - margin - 0.5), 0), cells - 1)
+    last = max(min(math.ceil(stop + margin + 0.5), cells), first + 1)
+    centres = np.arange(first, last, dtype=np.float32) + 0.5
+    return slice(first, last), np.maximum(np.maximum(start - centres, centres - stop), 0) / margin

@@ -1,0 +1,72 @@
+"""Scoring predictions against a data set's masks."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from mfseg.data import Case, find_dataset, split
+from mfseg.errors import InputError
+from mfseg.files import write_csv, write_json
+from mfseg.metrics import Tally, summarise, tally
+from mfseg.models import ModelRecord
+from mfseg.outlines import Outlines
+from mfseg.report import summary_text, write_report
+
+
+@dataclass(frozen=True)
+class Scored:
+    name: str
+    tally: Tally
+    seen: bool
+
+    def row(self) -> dict[str, Any]:
+        return {"image": self.name, "dice": self.tally.dice, **asdict(self.tally), "seen_in_training": self.seen}
+
+
+class Evaluation:
+    """Takes a prediction for each of `cases`, and writes their scores to `out`.
+
+    With `splits`, the cases are its test rows. Without, they are the whole data set, and those that the model's
+    `record` says it has seen are left out of the scores unless there are no others.
+    """
+
+    def __init__(
+        self,
+        data: Path,
+        splits: Path | None,
+        out: Path,
+        options: Mapping[str, Any],
+        record: ModelRecord | None = None,
+    ) -> None:
+        if out.resolve().is_relative_to(data.resolve()):
+            raise InputError(out, "it lies inside the data folder, which evaluating never writes to")
+        self.dataset, self.out = find_dataset(data, **options), out
+        self.cases, self.problems = self.dataset.cases, list(self.dataset.problems)
+        if record and len(self.dataset.class_names) > len(record.class_names):
+            classes = f"({', '.join(self.dataset.class_names)}) than the model ({', '.join(record.class_names)})"
+            raise InputError(data, f"its masks have more classes {classes}")
+        if splits is not None:
+            parts = split(self.dataset, splits, 0, find_copies=False)
+            self.cases, self.problems = parts.test, self.problems + parts.problems
+            if not self.cases:
+                raise InputError(splits, "it has no test rows")
+        self._chosen, self._seen = splits is not None, set(record.seen if record else ())
+        self._scored: dict[Case, Scored] = {}
+
+    def add(self, case: Case, digest: str, truth: Outlines, predicted: Outlines) -> None:
+        self._scored[case] = Scored(case.name, tally(truth, predicted), digest in self._seen)
+
+    def write(self) -> str:
+        """Write cases.csv, summary.json and report.html, and give the summary as text."""
+        everything = [self._scored[case] for case in self.cases]
+        scored = everything if self._chosen else [one for one in everything if not one.seen] or everything
+        summary: dict[str, Any] = summarise([one.tally for one in scored])
+        summary["images_seen_in_training"] = sum(one.seen for one in scored)
+        summary["images_left_out_as_seen"] = len(everything) - len(scored)
+        summary["problems"] = [str(problem) for problem in self.problems]
+        rows = [one.row() for one in scored]
+        write_csv(self.out / "cases.csv", list(rows[0]), rows)
+        write_json(self.out / "summary.json", summary)
+        write_report(self.out / "report.html", summary, rows)
+        return summary_text(summary)

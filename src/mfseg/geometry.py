@@ -1,0 +1,77 @@
+"""The one rule that takes a picture to a network's square input, and its inverse.
+
+The tissue window is stretched to the square, with no padding. Pixel centres lie at half-integers in both, so nothing
+shifts. Axes are (row, column) from the top left.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from mfseg.outlines import Outline, Outlines
+from mfseg.reading import tissue_window
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The `rows` and `columns` that the network saw of a picture of `shape`."""
+
+    shape: tuple[int, int]
+    rows: slice
+    columns: slice
+
+    def enlarge(
+        self, logits: np.ndarray, corner: tuple[int, int], grid: tuple[int, int], label: int, score: float
+    ) -> Outline | None:
+        """The lesion where `logits`, resized bilinearly to the picture's pixels, are above 0.
+
+        `logits` is the part, starting at `corner`, of a map of `grid` cells. Its outermost cells must be negative, or
+        on the map's edge.
+        """
+        top, height, row_step, first_row = _span(self.rows, corner[0], logits.shape[0], grid[0])
+        left, width, column_step, first_column = _span(self.columns, corner[1], logits.shape[1], grid[1])
+        to_cells = np.array([[column_step, 0, first_column], [0, row_step, first_row]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        large = cv2.warpAffine(logits, to_cells, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return Outline.around(large > 0, top, left, label, score)
+
+    def shrink(self, outlines: Outlines, size: int) -> Outlines:
+        """The picture's lesions on the square, sampled at its pixel centres. One that none falls on is dropped."""
+        rows, columns = _centres(self.rows, size), _centres(self.columns, size)
+        lesions = []
+        for lesion in outlines.lesions:
+            (top, bottom), (left, right) = (
+                np.searchsorted(centres, (span.start, span.stop)).tolist()
+                for centres, span in zip((rows, columns), lesion.window, strict=True)
+            )
+            pixels = lesion.pixels[np.ix_(rows[top:bottom] - lesion.top, columns[left:right] - lesion.left)]
+            if pixels.any():
+                lesions.append(replace(lesion, top=top, left=left, pixels=pixels))
+        return Outlines((size, size), lesions)
+
+
+def fit(image: np.ndarray, size: int) -> tuple[np.ndarray, Placement]:
+    """H x W x 3 to `size` x `size` x 3."""
+    placement = Placement(image.shape[:2], *tissue_window(image))
+    pixels = np.asarray(image)[placement.rows, placement.columns]
+    # A bilinear step of under 2x, then halvings: as smooth as averaging over areas, and several times faster.
+    halvings = max(0, int(math.log2(math.sqrt(pixels.shape[0] * pixels.shape[1]) / size)))
+    for level in range(halvings, -1, -1):
+        side = size << level
+        if pixels.shape[:2] != (side, side):
+            pixels = cv2.resize(pixels, (side, side), interpolation=cv2.INTER_LINEAR)
+    return np.ascontiguousarray(pixels), placement
+
+
+def _span(window: slice, first_cell: int, cells: int, grid: int) -> tuple[int, int, float, float]:
+    """The first and number of pixels that some cells cover, the cells a pixel, and the first pixel's place in them."""
+    length = window.stop - window.start
+    first, last = first_cell * length // grid, -(-(first_cell + cells) * length // grid)
+    step = grid / length
+    return window.start + first, last - first, step, (first + 0.5) * step - 0.5 - first_cell
+
+
+def _centres(window: slice, size: int) -> np.ndarray:
+    return window.start + (2 * np.arange(size) + 1) * (window.stop - window.start) // (2 * size)
