@@ -1,0 +1,45 @@
+"""The parts that the bundles' configs put together, around MONAI's trainer and evaluator."""
+
+from mfseg.training.average import Average
+from mfseg.training.batches import OrderedBatches, ShuffledBatches
+from mfseg.training.cache import CachedCases
+from mfseg.training.configs import bundle_root, path_setting
+from mfseg.training.data import TrainingData
+from mfseg.training.history import History
+from mfseg.training.inference import Frames, MaskWriter, ScoreWriter, as_batch
+from mfseg.training.optimising import Plateau, Schedule, adamw
+from mfseg.training.progress import Progress
+from mfseg.training.run_folder import RunFolder
+from mfseg.training.session import Session
+from mfseg.training.start import start
+from mfseg.training.step import Step
+from mfseg.training.tracking import Tracker
+from mfseg.training.validation import ValidationScore
+from mfseg.training.weights import TrainedModel, prepared
+
+__all__ = [
+    "Average",
+    "CachedCases",
+    "Frames",
+    "History",
+    "MaskWriter",
+    "OrderedBatches",
+    "Plateau",
+    "Progress",
+    "RunFolder",
+    "Schedule",
+    "ScoreWriter",
+    "Session",
+    "ShuffledBatches",
+    "Step",
+    "Tracker",
+    "TrainedModel",
+    "TrainingData",
+    "ValidationScore",
+    "adamw",
+    "as_batch",
+    "bundle_root",
+    "path_setting",
+    "prepared",
+    "start",
+]

@@ -1,0 +1,107 @@
+# Train MFLUnet. Override any key on the command line: --epochs 50, --network_def#variant paper
+
+dataset_dir: null
+output_dir: null
+splits: null          # a CSV of image,group,split; without one, a seeded split that the run saves
+data_options: {}      # settle an ambiguous data folder
+init: null            # a run folder whose weights to start from
+seed: 0
+device: "$'cuda' if torch.cuda.is_available() else 'cpu'"
+threads: null
+precision: auto
+cuda_graph: true
+tracking_uri: null    # without one, mlflow.db beside the run folder
+experiment: mfseg
+run_name: null
+
+# The recipe
+
+epochs: 150
+batch_size: 8
+accumulation_steps: 1
+learning_rate: 0.004
+clip_norm: null
+size: 256
+normalisation: standard
+instances: false
+network_def: {_target_: mfseg.networks.MFLUnet, classes: $len(@data.class_names), variant: fast}
+loss:
+  _target_: mfseg.networks.DeepSupervision
+  losses: [{_target_: mfseg.networks.SigmoidDiceCELoss}]
+optimizer: {_target_: mfseg.training.adamw, network: "@network", lr: "@learning_rate", weight_decay: 0.05}
+schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: cosine,
+           warm_up: $0.03 * @epochs * len(@train::dataloader)}
+average: {_target_: mfseg.training.Average, network: "@network", decay: 0.995, ramp: 300}
+augmentation:
+  - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [0.5, 0], rotate: 15, zoom: [0.7, 1.4], stretch: 0.25,
+     shift: 0.1, elastic: 0.02}
+  - {_target_: mfseg.transforms.RandGammad, gamma: 1.5}
+  - {_target_: mfseg.transforms.RandColourd, gain: 0.2, contrast: 0.15, saturation: 0.3, hue: 0.02}
+  - {_target_: mfseg.transforms.RandSharpnessd, amount: 1, prob: 0.5}
+  - {_target_: mfseg.transforms.RandNoised, std: 0.03, speckle: 0.15, shading: 0.25, prob: 0.5}
+val_interval: 1
+thresholds: [0.5, 0.7, 0.8, 0.9, 0.95, 0.98]   # on a lesion's score; validation picks one
+healthy_weight: 0.25                           # what a false alarm costs there, against a missed lesion
+
+# The wiring, alike in both bundles
+
+imports: [$import mfseg]
+bundle_root: $mfseg.training.bundle_root()
+folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir)
+data: {_target_: mfseg.training.TrainingData, _requires_: "@folder",
+       dataset_dir: "@dataset_dir", splits: "@splits", seed: "@seed", options: "@data_options"}
+network: $mfseg.training.prepared(@network_def, @device, @init)
+history: $mfseg.training.History(@validate::evaluator)
+
+train:
+  preprocessing: $mfseg.transforms.LoadCased(@data.dataset, @size, @instances)
+  dataset: {_target_: mfseg.training.CachedCases, data: $@data.train, transform: "@train::preprocessing",
+            device: "@device", scratch: $@folder.path}
+  normalise: $mfseg.transforms.Normalised(@normalisation)
+  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation, @train::normalise], @seed)
+  inferer: {_target_: SimpleInferer}
+  handlers:
+    - {_target_: ValidationHandler, validator: "@validate::evaluator", interval: "@val_interval"}
+  trainer:
+    _target_: SupervisedTrainer
+    device: "@device"
+    max_epochs: "@epochs"
+    train_data_loader: "@train::dataloader"
+    network: "@network"
+    inferer: "@train::inferer"
+    loss_function: "@loss"
+    optimizer: "@optimizer"
+    accumulation_steps: "@accumulation_steps"
+    iteration_update: $mfseg.training.Step(@average, @clip_norm, @precision, @cuda_graph)
+    train_handlers: "$[@train::dataloader, @schedule, *@train::handlers, @history, mfseg.training.Progress(@history)]"
+    decollate: false
+
+validate:
+  dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@train::preprocessing",
+            device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
+  postprocessing: $mfseg.transforms.Outlined(min(@thresholds))
+  key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight)"}
+  evaluator:
+    _target_: SupervisedEvaluator
+    device: "@device"
+    val_data_loader: $mfseg.training.OrderedBatches(@validate::dataset, @batch_size, @train::normalise)
+    network: $@average.network
+    postprocessing: "@validate::postprocessing"
+    key_val_metric: "@validate::key_metric"
+    decollate: false
+
+session:
+  _target_: mfseg.training.Session
+  trainer: "@train::trainer"
+  history: "@history"
+  data: "@data"
+  folder: "@folder"
+  tracker: $mfseg.training.Tracker(@folder.path.parent, @tracking_uri, @experiment, @run_name)
+  train_cases: "@train::dataset"
+  val_cases: "@validate::dataset"
+  size: "@size"
+  normalisation: "@normalisation"
+
+initialize: ["$mfseg.training.start('train', @threads, @seed)"]
+run: [$@session.run()]
+training: "@run"

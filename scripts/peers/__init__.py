@@ -1,0 +1,1 @@
+"""What mfseg is measured against."""

@@ -1,0 +1,62 @@
+"""Data loaders that work on whole batches, on the device."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from monai.transforms import Compose
+
+from mfseg.training.cache import CachedCases
+
+# A GPU takes as long to launch an augmentation for one batch as for many.
+IMAGES_AT_ONCE_ON_GPU = 128
+
+
+class ShuffledBatches:
+    """Augmented batches, all full: the last is topped up from the first.
+
+    An epoch's batches depend only on the seed and its number, so a resumed run goes on as it would have. Attach this
+    to the trainer, for it to learn that number.
+    """
+
+    def __init__(self, dataset: CachedCases, batch_size: int, transforms: Sequence[Callable], seed: int) -> None:
+        self.dataset, self.seed = dataset, seed
+        self.batch_size = min(batch_size, len(dataset))
+        self.transform = Compose(transforms)
+        self.together = 1 if dataset.device.type == "cpu" else max(1, IMAGES_AT_ONCE_ON_GPU // self.batch_size)
+        self.epoch, self.epochs_left = 1, math.inf
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.EPOCH_STARTED, self._follow)
+
+    def _follow(self, trainer: Any) -> None:
+        self.epoch, self.epochs_left = trainer.state.epoch, trainer.state.max_epochs - trainer.state.epoch
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.dataset) / self.batch_size)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        random = np.random.default_rng([self.seed, self.epoch])
+        seed = int(random.integers(2**31))
+        self.transform.set_random_state(seed)
+        torch.manual_seed(seed)
+        order = np.resize(random.permutation(len(self.dataset)), len(self) * self.batch_size)
+        for places in torch.from_numpy(order).split(self.together * self.batch_size):
+            batches = self.transform({**self.dataset[places], "epochs_left": self.epochs_left})
+            for image, label in zip(*(batches[key].split(self.batch_size) for key in ("image", "label")), strict=True):
+                yield {"image": image, "label": label}
+
+
+class OrderedBatches:
+    def __init__(self, dataset: CachedCases, batch_size: int, transform: Callable) -> None:
+        self.dataset, self.transform = dataset, transform
+        self.batches = torch.arange(len(dataset)).split(batch_size)
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self.transform(self.dataset[places]) for places in self.batches)

@@ -1,0 +1,71 @@
+"""Cases read once, and kept at the network's size."""
+
+import math
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from mfseg.transforms import to_unit
+
+LARGEST_IN_MEMORY = 2**30  # bytes
+
+
+class CachedCases(torch.utils.data.Dataset):
+    """The images and labels that `transform` makes of `data`, each kind in one tensor, with the entries in `keep`.
+
+    The tensors lie on `device` if they take under a quarter of its free memory. Large ones that stay on the host are
+    mapped from nameless files in `scratch`, so a data set need not fit in memory.
+    """
+
+    def __init__(
+        self,
+        data: Sequence[Mapping[str, Any]],
+        transform: Callable[[Mapping[str, Any]], dict[str, Any]],
+        device: str | torch.device = "cpu",
+        scratch: Path | None = None,
+        keep: Sequence[str] = ("digest",),
+    ) -> None:
+        self.device = torch.device(device)
+        first = transform(data[0])
+        self.tensors = {key: _empty(len(data), first[key], scratch) for key in ("image", "label")}
+
+        def load(index: int) -> tuple[dict[str, Any], int]:
+            item = transform(data[index])
+            for key, tensor in self.tensors.items():
+                tensor.numpy()[index] = item[key].numpy()
+            return {key: item[key] for key in keep}, len(item["truth"].lesions)
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            loaded = list(tqdm(pool.map(load, range(len(data))), "reading", len(data), leave=False, delay=2))
+        self.kept = {key: [entries[key] for entries, _ in loaded] for key in keep}
+        self.most_lesions = max(count for _, count in loaded)
+        size = sum(tensor.nbytes for tensor in self.tensors.values())
+        if self.device.type == "cuda" and size < torch.cuda.mem_get_info(self.device)[0] / 4:
+            self.tensors = {key: tensor.to(self.device) for key, tensor in self.tensors.items()}
+
+    def __len__(self) -> int:
+        return len(self.tensors["image"])
+
+    def __getitem__(self, indices: Any) -> dict[str, Any]:
+        """A batch on the device, as the transforms take it."""
+        places = torch.as_tensor(indices).reshape(-1)
+        image, label = (tensor.index_select(0, places.to(tensor.device)) for tensor in self.tensors.values())
+        kept = {key: [entries[index] for index in places.tolist()] for key, entries in self.kept.items()}
+        return {**kept, "image": to_unit(image.to(self.device)), "label": label.to(self.device).float()}
+
+
+def _empty(count: int, like: Tensor, scratch: Path | None) -> Tensor:
+    shape = (count, *like.shape)
+    if math.prod(shape) * like.element_size() <= LARGEST_IN_MEMORY:
+        return torch.empty(shape, dtype=like.dtype)
+    if scratch is not None:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        return torch.from_numpy(np.memmap(file, like.numpy().dtype, "w+", shape=shape))

@@ -1,0 +1,34 @@
+"""Finding and dividing the cases of a training run."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from mfseg.data import find_dataset, split
+from mfseg.errors import InputError
+from mfseg.training.configs import path_setting
+
+logger = logging.getLogger(__name__)
+
+
+class TrainingData:
+    """The data set, checked and split; `train` and `val` list the items that `LoadCased` takes."""
+
+    def __init__(self, dataset_dir: Any, splits: Any, seed: int, options: Mapping[str, Any]) -> None:
+        root = path_setting("dataset_dir", dataset_dir)
+        self.dataset = find_dataset(root, **options)
+        self.splits = split(self.dataset, None if splits is None else path_setting("splits", splits), seed)
+        for problem in (*self.dataset.problems, *self.splits.problems):
+            logger.warning("%s", problem)
+        if not self.splits.train or not self.splits.val:
+            counts = f"{len(self.splits.train)} and {len(self.splits.val)}"
+            raise InputError(root, f"training needs images both to train on and to validate on; the split has {counts}")
+        self.class_names = list(self.dataset.class_names)
+        self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
+
+    def describe(self) -> dict[str, Any]:
+        """Counts, and hashes of the contents: nothing that names a file or a patient."""
+        parts = {"train": self.splits.train, "val": self.splits.val, "test": self.splits.test}
+        return {f"{part}_images": len(cases) for part, cases in parts.items()} | {
+            f"{part}_fingerprint": self.dataset.fingerprint(parts[part]) for part in ("train", "val")
+        }

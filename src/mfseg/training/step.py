@@ -1,0 +1,67 @@
+"""One iteration of MONAI's `SupervisedTrainer`."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, get_args
+
+import torch
+from monai.engines import IterationEvents, SupervisedTrainer
+from monai.utils import look_up_option
+from torch import Tensor
+
+from mfseg.training.average import Average
+from mfseg.training.replay import Replay
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class Step:
+    """The trainer's `iteration_update`. It adds gradient clipping and weight averaging to MONAI's own, and never
+    waits for a GPU.
+
+    Args:
+        precision: `auto` is bfloat16 on a GPU that has it, and float32 elsewhere.
+        graph: on a GPU, replay the step as a CUDA graph.
+    """
+
+    def __init__(
+        self, average: Average, clip_norm: float | None = None, precision: Precision = "auto", graph: bool = True
+    ) -> None:
+        self.average, self.clip_norm, self.graph = average, clip_norm, graph
+        self.precision = look_up_option(precision, get_args(Precision))
+        self._replay: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    def __call__(self, trainer: SupervisedTrainer, batch: dict[str, Tensor]) -> dict[str, Any]:
+        state, together = trainer.state, trainer.accumulation_steps
+        image, label = trainer.prepare_batch(batch, state.device, trainer.non_blocking)
+        epochs_done, place = divmod(state.iteration - 1, state.epoch_length)
+        update = (place + 1) % together == 0 or place + 1 == state.epoch_length
+        if self._replay is None and self.graph and image.is_cuda and together == 1:
+            self._replay = Replay(partial(self.learn, trainer), partial(_changing_tensors, trainer))
+        loss = self._replay(image, label) if self._replay else self.learn(trainer, image, label, update)
+        if update:
+            self.average.update(epochs_done * math.ceil(state.epoch_length / together) + place // together + 1)
+        state.output = {"image": image, "label": label, "loss": loss}
+        trainer.fire_event(IterationEvents.MODEL_COMPLETED)
+        return state.output
+
+    def learn(self, trainer: SupervisedTrainer, image: Tensor, label: Tensor, update: bool = True) -> Tensor:
+        native = image.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        mixed = native if self.precision == "auto" else self.precision == "bfloat16"
+        with torch.autocast(image.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
+            outputs = trainer.inferer(image, trainer.network)
+        loss = trainer.loss_function(outputs, label)
+        loss.backward()
+        if update:
+            if self.clip_norm is not None:
+                parameters = [one for group in trainer.optimizer.param_groups for one in group["params"]]
+                torch.nn.utils.clip_grad_norm_(parameters, self.clip_norm, foreach=True)
+            trainer.optimizer.step()
+            trainer.optimizer.zero_grad()
+        return loss.detach()
+
+
+def _changing_tensors(trainer: SupervisedTrainer) -> list[Tensor]:
+    moments = [tensor for state in trainer.optimizer.state.values() for tensor in state.values()]
+    return [*trainer.network.state_dict().values(), *filter(torch.is_tensor, moments)]

@@ -1,0 +1,38 @@
+"""What the random transforms share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import RandomizableTransform
+from torch import Tensor
+
+
+class RandBatchTransform(RandomizableTransform):
+    """Draws for each image on the host, then changes the whole batch where it lies. `prob` applies per image."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image = data["image"]
+        draws = {name: _on_device(values, image.device) for name, values in self.draw(image.shape).items()}
+        return {**data, **self.apply(data, **draws)}
+
+    @abstractmethod
+    def draw(self, shape: torch.Size) -> dict[str, np.ndarray]:
+        """The random numbers for a batch of images of `shape`, named as `apply` takes them."""
+
+    @abstractmethod
+    def apply(self, data: Mapping[str, Any], *args: Any, **draws: Any) -> dict[str, Tensor]:
+        """The entries of `data` that change."""
+
+    def spread(self, limit: float, count: int, *shape: int) -> np.ndarray:
+        """Uniform within `limit` of 0, or all 0 for an image that `prob` passes over."""
+        chosen = self.R.random((count, *[1] * len(shape))) < self.prob
+        return self.R.uniform(-limit, limit, (count, *shape)) * chosen
+
+
+def _on_device(values: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(values.astype(np.float32) if values.dtype.kind == "f" else values)
+    # From pinned memory, the copy does not wait for the GPU's queue.
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
