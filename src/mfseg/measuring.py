@@ -1,7 +1,7 @@
 """Sizes of lesions: in millimetres where the file has a true scale, otherwise in pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import cv2
@@ -16,7 +16,7 @@ from mfseg.reading.frame import Region, Spacing, common_spacing, regions_of, tru
 class Lesion:
     """An outline with its sizes. Lengths are in `unit` and the area in its square."""
 
-    outline: Outline
+    outline: Outline = field(repr=False)
     unit: Literal["mm", "px"]
     area: float
     longest_diameter: float
@@ -60,7 +60,7 @@ def spacing_at(image: np.ndarray, outline: Outline) -> Spacing | None:
     area = outline.area
     if not any(share == area for _, share in shares):
         return None
-    return common_spacing(region for region, share in shares if share)
+    return common_spacing(region.spacing_mm for region, share in shares if share)
 
 
 def _pixels_within(outline: Outline, region: Region) -> int:
@@ -70,11 +70,64 @@ def _pixels_within(outline: Outline, region: Region) -> int:
 
 
 def _measure(outline: Outline, spacing_mm: Spacing | None) -> Lesion:
-    row_step, column_step = spacing_mm or (1.0, 1.0)
-    height, width = outline.pixels.shape
+    row_step, column_step = map(float, (1, 1) if spacing_mm is None else spacing_mm)
+    steps = np.array([column_step, row_step])
+    height, width = outline.pixels.shape[0] * row_step, outline.pixels.shape[1] * column_step
     area = outline.area * row_step * column_step
-    points = cv2.convexHull(cv2.findNonZero(outline.pixels.view(np.uint8))).reshape(-1, 2) * (column_step, row_step)
-    longest = float(np.linalg.norm(points[:, None] - points, axis=2).max()) or row_step
-    across = area / longest * 4 / math.pi
-    unit: Literal["mm", "px"] = "px" if spacing_mm is None else "mm"
-    return Lesion(outline, unit, area, longest, across, height * row_step, width * column_step, across / longest)
+    padded = cv2.copyMakeBorder(outline.pixels.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
+    borders, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    centres = cv2.convexHull(np.concatenate(borders)).reshape(-1, 2)
+    # Calipers sit on pixel centres, but no lesion is shorter than it is wide or tall.
+    chords = [np.array([width, 0]), np.array([0, height]), _longest_chord(centres * steps)]
+    chord = max(chords, key=lambda chord: math.hypot(*chord))
+    longest = math.hypot(*chord)
+    doubled_edge_midpoints = 2 * centres + np.array([[[1, 0]], [[-1, 0]], [[0, 1]], [[0, -1]]], np.int32)
+    hull = cv2.convexHull(doubled_edge_midpoints.reshape(-1, 2)).reshape(-1, 2) * steps / 2
+    return Lesion(
+        outline=outline,
+        unit="px" if spacing_mm is None else "mm",
+        area=area,
+        longest_diameter=longest,
+        perpendicular_diameter=min(longest, _longest_chord_across(hull, chord / longest)),
+        height=height,
+        width=width,
+        circularity=min(1.0, 4 * math.pi * area / _perimeter(padded, row_step, column_step) ** 2),
+    )
+
+
+def _longest_chord(points: np.ndarray) -> np.ndarray:
+    x, y = points.T
+    squared_distances = (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2
+    start, end = divmod(int(squared_distances.argmax()), len(points))
+    return points[end] - points[start]
+
+
+def _longest_chord_across(hull: np.ndarray, direction: np.ndarray) -> float:
+    """The longest chord of a convex polygon at right angles to the unit vector `direction`. One end is a corner."""
+    along, across = hull @ direction, hull @ (-direction[1], direction[0])
+    first = int(along.argmin())
+    ring = np.arange(first, first + len(hull) + 1) % len(hull)
+    along, across = along[ring], across[ring]
+    last = int(along.argmax())
+    # From the first corner to the farthest, the polygon's two sides are each a function of `along`.
+    one_side = np.interp(along, along[: last + 1], across[: last + 1])
+    other_side = np.interp(along, along[: last - 1 : -1], across[: last - 1 : -1])
+    return float(np.abs(one_side - other_side).max())
+
+
+def _perimeter(padded: np.ndarray, row_step: float, column_step: float) -> float:
+    """By Crofton's formula, from how often rows, columns and diagonals cross the border.
+
+    Adding up pixel edges would make a disc 27% too long. Each family of lines counts for the distance between
+    its lines times the angle that it stands for, so that unequal spacing comes out right.
+    """
+    along_rows = np.count_nonzero(padded[:, 1:] != padded[:, :-1])
+    along_columns = np.count_nonzero(padded[1:] != padded[:-1])
+    along_diagonals = np.count_nonzero(padded[1:, 1:] != padded[:-1, :-1])
+    along_diagonals += np.count_nonzero(padded[1:, :-1] != padded[:-1, 1:])
+    slant = math.atan2(row_step, column_step)
+    return 0.5 * float(
+        along_rows * row_step * slant
+        + along_columns * column_step * (math.pi / 2 - slant)
+        + along_diagonals * row_step * math.cos(slant) * math.pi / 4
+    )

@@ -1,42 +1,92 @@
-"""Telling a file's format from its first bytes, and finding the images in a folder."""
+"""Opening a file with the reader that its first bytes call for. Each reader is imported when first needed."""
 
-import os
+import re
+import stat
 from pathlib import Path
 
 import numpy as np
 
-from mfseg.reading.pictures import PictureScan
-from mfseg.reading.scan import Scan, naming_faults
+from mfseg.errors import InputError
+from mfseg.reading.scan import Scan, check_size_at_once, naming_faults
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm")
+# In this order: DICOM's preamble may hold a TIFF header, and DICOM without a preamble has the weakest signature.
+SIGNATURES = {
+    "dicom": rb".{128}DICM",
+    "picture": rb"\xff\xd8\xff|\x89PNG|BM.{4}\0{4}|GIF8[79]a|RIFF.{4}WEBP|P[1-6]\s",
+    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "heif": rb".{4}ftyp(heic|heix|mif1|avif)",
+    "video": rb".{4}(ftyp|moov|mdat|wide)|RIFF.{4}AVI ",
+    "nrrd": rb"NRRD000",
+    "metaimage": rb"(.*\n)?NDims *=",
+    "nifti": rb".{344}n\+1\0|.{4}n\+2\0|\x1f\x8b",
+    "bare dicom": rb"([\x02\x08]\0.\0|\0\x08\0.)([A-Z]{2}|.\0\0\0)",
+}
 
 
 def read(path: str | Path) -> Scan:
-    scan = _open(Path(path))
+    """The frames of an image file. Raises `InputError`, which names the file and the cause, if it cannot be read."""
+    scan = open_scan(path)
     scan.decode_first_frame()
     return scan
 
 
 def read_stored(path: str | Path) -> np.ndarray:
     """F x H x W x C values with no display scaling, laid out as the displayed picture is: for masks."""
-    scan = _open(Path(path))
-    return np.stack([scan.stored(index) for index in range(len(scan))])
+    scan = open_scan(path)
+    first = scan.stored(0)
+    check_size_at_once(scan.path, len(scan) * first.nbytes)
+    with naming_faults(scan.path, "its frames differ in kind"):
+        return np.stack([first, *map(scan.stored, range(1, len(scan)))])
 
 
-def find_images(folder: str | Path) -> list[Path]:
-    found = (Path(root, name) for root, _, names in os.walk(folder) for name in names if not name.startswith("."))
-    return sorted(path for path in found if path.name.lower().endswith(SUFFIXES) or _is_dicom(path))
+def exif_orientation(path: str | Path) -> int:
+    """The EXIF orientation, 1 to 8, that reading applies; 1 for a file that has none."""
+    return open_scan(path).orientation
 
 
-def _is_dicom(path: Path) -> bool:
+def open_scan(path: str | Path) -> Scan:
+    """As `read`, but only the header is checked: damaged pixels show when their frame is asked for."""
+    path = Path(path)
+    with naming_faults(path, "is damaged"):
+        match format_of(path):
+            case "picture":
+                from mfseg.reading.pictures import PictureScan
+
+                return PictureScan(path)
+            case "dicom" | "bare dicom":
+                from mfseg.reading.dicom import DicomScan
+
+                return DicomScan(path)
+            case "tiff":
+                from mfseg.reading.tiff import TiffScan
+
+                return TiffScan(path)
+            case "video":
+                from mfseg.reading.video import VideoScan
+
+                return VideoScan(path)
+            case "nifti" if path.name.lower().endswith((".nii", ".nii.gz")):
+                from mfseg.reading.volumes import NiftiScan
+
+                return NiftiScan(path)
+            case "nrrd" | "metaimage" as kind:
+                from mfseg.reading.volumes import ItkScan
+
+                return ItkScan(path, "NrrdImageIO" if kind == "nrrd" else "MetaImageIO")
+            case "heif":
+                raise InputError(path, "HEIC and AVIF are not read: export it as JPEG")
+        if path.stat().st_size == 0:
+            raise InputError(path, "the file is empty")
+        if path.suffix.lower() in (".dcm", ".dicom"):
+            raise InputError(path, "is not readable DICOM")
+        raise InputError(path, "is not an image in a format that mfseg reads")
+
+
+def format_of(path: Path) -> str | None:
+    """A key of `SIGNATURES`."""
+    mode = path.stat().st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        return None  # Opening a pipe would wait for ever.
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
-def _open(path: Path) -> Scan:
-    with naming_faults(path, "not readable"):
-        if _is_dicom(path):
-            from mfseg.reading.dicom import DicomScan
-
-            return DicomScan(path)
-        return PictureScan(path)
+        head = file.read(512)
+    return next((kind for kind, signature in SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)

@@ -11,6 +11,8 @@ Spacing = tuple[float, float]
 """Millimetres from one row to the next, and from one column to the next."""
 
 SAME_SCALE_TOLERANCE = 1e-3
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From the patient axes of DICOM and ITK to those of NIfTI."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,10 @@ def true_spacing(row_mm: float, column_mm: float) -> Spacing | None:
     return (float(row_mm), float(column_mm)) if 0 < row_mm < math.inf and 0 < column_mm < math.inf else None
 
 
-def common_spacing(regions: Iterable[Region]) -> Spacing | None:
-    """The scale that all of `regions` have, if there is one."""
-    spacings = [region.spacing_mm for region in regions]
-    if not spacings or (first := spacings[0]) is None:
+def common_spacing(spacings: Iterable[Spacing | None]) -> Spacing | None:
+    """The scale that all of `spacings` agree on, if there is one."""
+    remaining = iter(spacings)
+    if (first := next(remaining, None)) is None:
         return None
-    for other in spacings[1:]:
-        if other is None or not np.allclose(other, first, rtol=SAME_SCALE_TOLERANCE, atol=0):
-            return None
-    return first
+    agree = all(other and np.allclose(other, first, rtol=SAME_SCALE_TOLERANCE, atol=0) for other in remaining)
+    return first if agree else None

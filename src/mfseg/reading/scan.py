@@ -13,6 +13,7 @@ from mfseg.reading.frame import Frame, Region, Spacing, common_spacing
 MAX_PIXELS = 80_000_000
 MAX_FRAMES = 100_000
 MAX_BYTES_AT_ONCE = 1 << 30
+TOO_MANY_PIXELS = f"is over the limit of {MAX_PIXELS:,} pixels a frame"
 
 
 class NotAnImage(InputError):
@@ -22,7 +23,11 @@ class NotAnImage(InputError):
 class Scan(ABC):
     """The frames of one file, each decoded when it is asked for. Use a scan from one thread at a time."""
 
-    kind: str
+    is_read_whole = False
+    orientation = 1
+    """The EXIF orientation that has been applied."""
+    affine: np.ndarray | None = None
+    """(column, row, frame) to RAS millimetres, where the file places itself in space."""
     patient_id: str | None = None
     modality: str | None = None
     frames_per_second: float | None = None
@@ -32,7 +37,7 @@ class Scan(ABC):
         if min(frame_count, height, width) < 1:
             raise InputError(path, f"holds no pixels ({frame_count} frames of {width} x {height})")
         if height * width > MAX_PIXELS:
-            raise InputError(path, f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels a frame")
+            raise InputError(path, f"{width} x {height} {TOO_MANY_PIXELS}")
         if frame_count > MAX_FRAMES:
             raise InputError(path, f"{frame_count:,} frames is over the limit of {MAX_FRAMES:,}")
         self.path = path
@@ -45,7 +50,7 @@ class Scan(ABC):
     @property
     def spacing_mm(self) -> Spacing | None:
         """(row, column), or None where the file has no single true scale."""
-        return common_spacing(region for region in self.regions if region.tissue)
+        return common_spacing(region.spacing_mm for region in self.regions if region.tissue)
 
     def __len__(self) -> int:
         return self._frame_count
@@ -59,7 +64,7 @@ class Scan(ABC):
             first, self._first = self._first, None
             return first
         with self._naming_faults(index):
-            return Frame.of(self._displayed(index), self.regions)
+            return Frame.of(self._of_stated_size(self._displayed(index)), self.regions)
 
     def __iter__(self) -> Iterator[Frame]:
         return (self[index] for index in range(len(self)))
@@ -70,14 +75,19 @@ class Scan(ABC):
     def stored(self, index: int) -> np.ndarray:
         """H x W x C values as the file holds them, turned as the displayed frame is."""
         with self._naming_faults(index):
-            return np.atleast_3d(self._stored(index))
+            return self._of_stated_size(np.atleast_3d(self._stored(index)))
 
     def decode_first_frame(self) -> None:
         """Meet any damage now. The frame is kept for the first caller, so that this costs nothing."""
         self._first = self[0]
 
     def _naming_faults(self, index: int) -> AbstractContextManager[None]:
-        return naming_faults(self.path, f"frame {index} cannot be decoded" if index else f"not readable {self.kind}")
+        return naming_faults(self.path, f"frame {index} cannot be decoded" if index else "cannot be decoded")
+
+    def _of_stated_size(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[:2] != self.shape:
+            raise ValueError(f"its pixels have the shape {pixels.shape[:2]}, but its header says {self.shape}")
+        return pixels
 
     @abstractmethod
     def _stored(self, index: int) -> np.ndarray:
@@ -102,7 +112,7 @@ def naming_faults(path: Path, verdict: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.filename and error.strerror:
+        if isinstance(error, OSError) and error.filename == str(path) and error.strerror:
             raise InputError(path, error.strerror.lower()) from error
         detail = " ".join(str(error).split())[:300] or type(error).__name__
         raise InputError(path, f"{verdict}: {detail}") from error

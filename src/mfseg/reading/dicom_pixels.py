@@ -1,0 +1,168 @@
+"""DICOM pixel data, a frame at a time, as H x W stored values or H x W x 3 RGB.
+
+pydicom unpacks plain data. Compressed frames go straight to imagecodecs, which has a permissive decoder for each
+encoding and turns JPEG's YBR into RGB as it decodes, many times faster than converting afterwards.
+"""
+
+import math
+import os
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
+from io import BytesIO
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import imagecodecs
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.datadict import keyword_for_tag
+from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder
+
+from mfseg.errors import InputError
+from mfseg.reading.display import ybr_to_rgb
+from mfseg.reading.scan import check_size_at_once
+from mfseg.reading.video import Clip
+
+FrameDecoder = Callable[[int], np.ndarray]
+Opener = Callable[[], BinaryIO]
+
+ITEM_TAG = b"\xfe\xff\x00\xe0"
+JPEG_START, JPEG_SCAN_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xda", b"\xff\xd9"
+JPEG_2000_START = b"\xff\x4f\xff\x51"
+
+
+class Fragment(NamedTuple):
+    offset: int
+    length: int
+    starts_picture: bool
+
+
+def frame_decoder(path: Path, header: Dataset, frame_count: int, open_data: Opener, element_at: int) -> FrameDecoder:
+    """Check that the pixel data element at `element_at` is whole and in a known encoding."""
+    syntax = header.file_meta.TransferSyntaxUID
+    if syntax not in (*uid.UncompressedTransferSyntaxes, *uid.MPEGTransferSyntaxes, *CODECS):
+        raise InputError(path, f"the encoding {getattr(syntax, 'name', syntax)} is not read")
+    check_size_at_once(path, _frame_bytes(header))
+    with open_data() as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(element_at)
+        layout = "HHI" if header.original_encoding[0] else "HH2s2xI"
+        layout = ("<" if syntax.is_little_endian else ">") + layout
+        group, element, *explicit_vr, length = struct.unpack(layout, file.read(struct.calcsize(layout)))
+        start = file.tell()
+        fragments = _fragments(path, file, size) if syntax.is_encapsulated else []
+
+    if syntax in uid.MPEGTransferSyntaxes:
+        check_size_at_once(path, size)
+        return Clip(lambda: BytesIO(_joined(open_data, fragments))).frame
+    if syntax.is_encapsulated:
+        one_each = len(fragments) == frame_count or syntax == uid.RLELossless
+        starts = [n for n, fragment in enumerate(fragments) if n == 0 or one_each or fragment.starts_picture]
+        if len(starts) < frame_count:
+            raise InputError(path, f"is cut short: it holds {len(starts)} of its {frame_count} frames")
+        frames = [fragments[first:last] for first, last in pairwise([*starts, len(fragments)])]
+        return lambda index: CODECS[syntax](_joined(open_data, frames[index]), header)
+
+    samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
+    needed = math.ceil(frame_count * header.Rows * header.Columns * samples * header.BitsAllocated / 8)
+    if (held := min(length, size - start)) < needed:
+        raise InputError(path, f"is cut short: its pixel data ends after {held:,} of {needed:,} bytes")
+    options = as_pixel_options(header, number_of_frames=frame_count, pixel_keyword=keyword_for_tag((group, element)))
+    options["pixel_vr"] = explicit_vr[0].decode("ascii") if explicit_vr else None
+    options.setdefault("planar_configuration", 0)
+    if samples == 2 and held >= needed * 3 // 2:
+        # Decompressed by a tool that left the JPEG's label on it.
+        options["photometric_interpretation"] = "YBR_FULL"
+
+    def plain(index: int) -> np.ndarray:
+        with open_data() as file:
+            file.seek(start)
+            values, _ = get_decoder(syntax).as_array(file, index=index, raw=True, **options)
+        return _without_ybr(values.astype(values.dtype.newbyteorder("="), copy=False), header)
+
+    return plain
+
+
+def _fragments(path: Path, file: BinaryIO, size: int) -> list[Fragment]:
+    """Walk the items rather than trust the offset table, which is often empty and sometimes wrong."""
+    fragments = []
+    while len(item := file.read(8)) == 8 and item.startswith(ITEM_TAG):
+        offset, length = file.tell(), int.from_bytes(item[4:], "little")
+        if offset + length > size:
+            raise InputError(path, f"is cut short: its pixel data lacks at least {offset + length - size:,} bytes")
+        fragments.append(Fragment(offset, length, file.read(4).startswith((JPEG_START, JPEG_2000_START))))
+        file.seek(offset + length)
+    return fragments[1:]
+
+
+def _joined(open_data: Opener, fragments: Sequence[Fragment]) -> bytes:
+    with open_data() as file:
+        parts = []
+        for fragment in fragments:
+            file.seek(fragment.offset)
+            parts.append(file.read(fragment.length))
+    return b"".join(parts)
+
+
+def _frame_bytes(header: Dataset) -> int:
+    return header.Rows * header.Columns * header.SamplesPerPixel * math.ceil(header.BitsAllocated / 8)
+
+
+def _room_for_frame(header: Dataset) -> memoryview:
+    """Given this, a decoder refuses a stream that claims to be larger than the header says."""
+    return np.empty(_frame_bytes(header), np.uint8).data
+
+
+def _without_ybr(values: np.ndarray, header: Dataset) -> np.ndarray:
+    if values.ndim == 2 or not header.PhotometricInterpretation.startswith("YBR_FULL"):
+        return values
+    return ybr_to_rgb(values) if values.dtype == np.uint8 else convert_color_space(values, "YBR_FULL", "RGB")
+
+
+def _stored_bits(values: np.ndarray, header: Dataset) -> np.ndarray:
+    """Most codecs know nothing of sign, and the bits above those stored may hold anything."""
+    if header.get("PixelRepresentation"):
+        values = values.view(f"i{values.itemsize}")
+    spare = 8 * values.itemsize - header.BitsStored
+    return (values << spare) >> spare if spare > 0 else values
+
+
+def _jpeg(data: bytes, header: Dataset, lossless: bool = False) -> np.ndarray:
+    scan_at = data.find(JPEG_SCAN_START)
+    if data.rfind(JPEG_END) <= scan_at:
+        raise ValueError("the JPEG data is cut short")
+    # A marker in the stream outranks the header; with neither, libjpeg takes three components for YBR.
+    marked = b"JFIF\0" in data[:scan_at] or b"Adobe" in data[:scan_at]
+    as_stored = header.SamplesPerPixel == 3 and (lossless or (header.PhotometricInterpretation == "RGB" and not marked))
+    space = "RGB" if as_stored else None
+    values = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space, out=_room_for_frame(header))
+    return _without_ybr(_stored_bits(values, header), header) if lossless else _stored_bits(values, header)
+
+
+def _jpeg_ls(data: bytes, header: Dataset) -> np.ndarray:
+    return _without_ybr(_stored_bits(imagecodecs.jpegls_decode(data, out=_room_for_frame(header)), header), header)
+
+
+def _jpeg_2000(data: bytes, header: Dataset) -> np.ndarray:
+    # OpenJPEG allocates what the stream asks for before any output buffer is looked at.
+    right, bottom, left, top = struct.unpack_from(">4I", data, data.index(JPEG_2000_START) + 8)
+    if (bottom - top, right - left) != (header.Rows, header.Columns):
+        raise ValueError("its JPEG 2000 data is not of the size that its header says")
+    return _without_ybr(_stored_bits(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), header), header)
+
+
+def _rle(data: bytes, header: Dataset) -> np.ndarray:
+    dtype = np.dtype(f"u{math.ceil(header.BitsAllocated / 8)}")
+    planes = np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype).reshape(-1, header.Rows, header.Columns)
+    return _without_ybr(_stored_bits(planes[0] if len(planes) == 1 else np.dstack(planes), header), header)
+
+
+CODECS: dict[str, Callable[[bytes, Dataset], np.ndarray]] = {
+    **dict.fromkeys([uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit], _jpeg),
+    **dict.fromkeys([uid.JPEGLossless, uid.JPEGLosslessSV1], partial(_jpeg, lossless=True)),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, _jpeg_ls),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, _jpeg_2000),
+    uid.RLELossless: _rle,
+}
