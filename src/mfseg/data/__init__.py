@@ -1,7 +1,7 @@
 """Data sets as people keep them.
 
 `find_dataset` pairs images with masks, `split` divides the cases without leaks, and
-`read_predictions(dataset, cases, folder)` gives another tool's masks for the cases.
+`read_predictions(dataset, cases, folder)` gives another tool's masks: `.outlines(case)`, `.missing`, `.problems`.
 """
 
 from importlib import import_module
@@ -11,15 +11,28 @@ if TYPE_CHECKING:
     from mfseg.data.dataset import Case, Dataset
     from mfseg.data.finding import find_dataset
     from mfseg.data.options import DataOptions
+    from mfseg.data.predictions import Predictions, read_predictions
     from mfseg.data.problems import Problem
     from mfseg.data.splits import Splits, split
 
-__all__ = ["Case", "DataOptions", "Dataset", "Problem", "Splits", "find_dataset", "split"]
+__all__ = [
+    "Case",
+    "DataOptions",
+    "Dataset",
+    "Predictions",
+    "Problem",
+    "Splits",
+    "find_dataset",
+    "read_predictions",
+    "split",
+]
 
 _HOMES = {
     "Case": "dataset",
     "DataOptions": "options",
     "Dataset": "dataset",
+    "Predictions": "predictions",
+    "read_predictions": "predictions",
     "Problem": "problems",
     "Splits": "splits",
     "find_dataset": "finding",

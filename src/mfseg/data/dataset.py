@@ -1,45 +1,100 @@
 """Labelled frames and how to load them."""
 
 import hashlib
+import os
+import threading
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from mfseg.data.legend import Legend
 from mfseg.data.problems import Problem
-from mfseg.outlines import Outlines, pieces
-from mfseg.reading import Frame, read, read_stored
+from mfseg.data.survey import Canvas, Layer
+from mfseg.data.threads import in_threads
+from mfseg.outlines import Outlines
+from mfseg.reading import Frame, Scan, read
+
+_open_loop = threading.local()
 
 
 @dataclass(frozen=True)
 class Case:
-    """One labelled frame."""
+    """One labelled frame. `name` is the image's path in the data folder, with `#frame` (from 0) for a loop."""
 
     name: str
     image: Path
     frame: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What was learnt about a case while checking it. `group` and `part` are what the layout says."""
+
+    canvas: Canvas
+    layers: list[Layer]
+    thumbnail: np.ndarray
+    patient: str | None
+    group: str | None
+    part: str | None
+
+
+@dataclass(frozen=True, eq=False)
 class Dataset:
+    """The usable cases of a data folder. `images` counts image files, and `pairs` those that have a mask."""
+
     root: Path
-    cases: list[Case]
-    class_names: tuple[str, ...]
-    problems: list[Problem]
-    masks: dict[Path, list[Path]]
+    layout: str
+    images: int
+    pairs: int
+    legend: Legend
+    cases: list[Case] = field(repr=False)
+    records: dict[Case, Record] = field(repr=False)
+    problems: list[Problem] = field(repr=False)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """Class 1 first."""
+        return self.legend.class_names
 
     def load(self, case: Case) -> tuple[Frame, Outlines]:
-        frame = read(case.image)[case.frame]
-        lesions = []
-        for path in self.masks[case.image]:
-            values = read_stored(path)[0][..., :3].max(axis=-1).astype(np.int64)
-            lesions += list(pieces(values > values.max() // 2))
-        return frame, Outlines((frame.shape[0], frame.shape[1]), lesions)
+        return self._scan(case)[case.frame], self.outlines(case)
+
+    def outlines(self, case: Case) -> Outlines:
+        """The drawn lesions at the image's size. This reads no file."""
+        record = self.records[case]
+        return self.legend.outlines(record.layers, record.canvas.shape)
+
+    def has_lesion(self, case: Case) -> bool:
+        if self.legend.labels:
+            return bool(self.outlines(case).lesions)
+        return any(layer.regions for layer in self.records[case].layers)
 
     def fingerprint(self, cases: Iterable[Case]) -> str:
-        digest = hashlib.sha256()
+        """A hash of the image files and what is drawn on them, whatever their names, place and order."""
+        cases = list(cases)
+        images = list({case.image for case in cases})
+        image_digests = dict(zip(images, in_threads(_file_digest, images), strict=True))
+        digests = []
         for case in cases:
-            for path in (case.image, *self.masks[case.image]):
-                digest.update(path.read_bytes())
-        return digest.hexdigest()
+            digest = hashlib.sha256(image_digests[case.image] + str(case.frame).encode())
+            for lesion in self.outlines(case).lesions:
+                digest.update(repr((lesion.label, lesion.top, lesion.left, lesion.pixels.shape)).encode())
+                digest.update(np.packbits(lesion.pixels).tobytes())
+            digests.append(digest.digest())
+        return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+    def _scan(self, case: Case) -> Scan:
+        """Each thread keeps its last loop open, since opening one can cost as much as decoding all of it."""
+        if self.records[case].canvas.frame_count == 1:
+            return read(case.image)
+        stamp = case.image, case.image.stat().st_mtime_ns, os.getpid()
+        if getattr(_open_loop, "stamp", None) != stamp:
+            _open_loop.scan, _open_loop.stamp = read(case.image), stamp
+        return _open_loop.scan
+
+
+def _file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

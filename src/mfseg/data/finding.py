@@ -1,21 +1,85 @@
-"""From a folder to a data set."""
+"""From a folder to a checked data set."""
 
+import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from mfseg.data.dataset import Case, Dataset
-from mfseg.data.options import DataOptions
-from mfseg.data.pairing import pair
-from mfseg.data.problems import Problem
-from mfseg.errors import InputError
-from mfseg.reading import find_images
+from mfseg.data.dataset import Case, Dataset, Record
+from mfseg.data.folders import WIDESPREAD
+from mfseg.data.layouts import find_layout
+from mfseg.data.legend import Meaning, infer_legend, parse_meaning
+from mfseg.data.options import HELP, DataOptions
+from mfseg.data.problems import Kind, Problem, shown, some
+from mfseg.data.survey import Findings, examine
+from mfseg.data.threads import in_threads
+from mfseg.errors import InputError, MfsegError
+
+LOOKED_FOR = (
+    "mask files named like their images (beside them, in another folder or in a folder per case), a CSV with image "
+    "and mask columns, a Decathlon list, COCO annotations and YOLO polygons. Point to them with --images and --masks, "
+    "or --annotations"
+)
 
 
 def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
-    root = Path(root)
-    masks = pair(list(find_images(root)))
-    cases = [Case(image.relative_to(root).as_posix(), image) for image in masks if masks[image]]
-    if not cases:
-        raise InputError(root, "no image with a mask was found")
-    problems = [Problem("unpaired", str(image), "has no mask") for image in masks if not masks[image]]
-    return Dataset(root, cases, ("lesion",), problems, masks)
+    """`root` is a folder, or a list (CSV, Decathlon or COCO) that lies in one. Nothing is written."""
+    if unknown := set(options) - set(HELP):
+        raise MfsegError(f"there is no data option {some(sorted(unknown))}; there are {', '.join(HELP)}")
+    meaning = parse_meaning(options.get("mask_values"))
+    root = Path(os.path.abspath(root))  # noqa: PTH100  Path.resolve would follow links out of the folder.
+    if not root.exists():
+        raise InputError(root, "no such folder")
+    if root.is_file():
+        root, options["annotations"] = root.parent, root.name
+    layout = find_layout(root, options)
+    findings = list(in_threads(partial(examine, root, meaning is Meaning.CLASSES), layout.samples))
+    problems = [*(problem for found in findings for problem in found.problems), *layout.problems]
+    problems += _repeated_masks(root, findings, settled=meaning is not None)
+    records = {}
+    for found in findings:
+        sample = found.sample
+        for frame, layers in found.frames.items():
+            name = shown(sample.image, root) + (f"#{frame}" if found.canvas.frame_count > 1 else "")
+            records[Case(name, sample.image, frame)] = Record(
+                found.canvas, layers, found.thumbnails[frame], found.patient, sample.group, sample.part
+            )
+    if not records:
+        details = "".join(f"\n  {problem}" for problem in problems[:5])
+        summary = f"no usable image with a mask among {layout.images} images"
+        raise InputError(root, summary + ("" if layout.samples else f". Looked for {LOOKED_FOR}") + details)
+    all_layers = [layer for record in records.values() for layer in record.layers]
+    legend, odd = infer_legend(root, all_layers, meaning, options.get("classes"), layout.names)
+    cases = sorted(records, key=lambda case: (shown(case.image, root), case.frame))
+    problems += odd if legend.labels.get(0) else odd + _inverted(root, list(records.values()))
+    return Dataset(root, layout.description, layout.images, len(findings), legend, cases, records, problems)
+
+
+def _repeated_masks(root: Path, findings: Sequence[Findings], settled: bool) -> list[Problem]:
+    repeats = [(shown(a, root), shown(b, root)) for found in findings for a, b in found.repeats.items()]
+    affected = sum(bool(found.repeats) for found in findings)
+    if not settled and affected >= max(2, WIDESPREAD * len(findings)):
+        raise InputError(
+            root,
+            f"{affected} images have masks that outline the same lesion, such as {' and '.join(repeats[0][::-1])}. "
+            "Choose one set with --masks and a pattern such as '*_1.png'",
+        )
+    return [Problem(Kind.COPIES, mask, f"outlines the same lesion as {kept}, which is used") for mask, kept in repeats]
+
+
+def _inverted(root: Path, records: Sequence[Record]) -> list[Problem]:
+    """A region that reaches all four sides and fills most of the picture is usually the background."""
+    filling = [
+        layer.path
+        for record in records
+        for layer in record.layers
+        if any(r.shape == record.canvas.shape and r.area > 0.5 * r.shape[0] * r.shape[1] for r in layer.regions)
+    ]
+    if 2 * len(filling) <= len(records):
+        return []
+    cause = (
+        f"marks most of the picture, out to all four sides, as do {len(filling) - 1} other masks. "
+        "If that is the background, name the lesion's value, as in --classes 0=lesion"
+    )
+    return [Problem(Kind.ODD_VALUES, shown(filling[0], root), cause)]

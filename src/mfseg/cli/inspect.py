@@ -1,0 +1,51 @@
+"""`mfseg inspect`."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from mfseg.cli import ALL_DONE, SOME_FAILED, data_options
+from mfseg.data import find_dataset, split
+from mfseg.data.contact_sheet import contact_sheet, sample_of
+from mfseg.data.summary import summarise, summary_text
+from mfseg.errors import InputError
+from mfseg.files import write_json
+from mfseg.writing import write_picture
+
+EXAMPLE = "mfseg inspect my_scans --out checks"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", type=Path, help="a folder of images and masks, or a list of them")
+    parser.add_argument("--splits", metavar="CSV", type=Path, help="a table of image, group and split to check")
+    parser.add_argument("--seed", type=int, default=0, help="for the split that is drawn when none is given")
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        help="where contact_sheet.jpg, inspect.json and drawn_splits.csv go (default: a new temporary folder)",
+    )
+    data_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    root = args.data.parent if args.data.is_file() else args.data
+    if args.out and args.out.resolve().is_relative_to(root.resolve()):
+        raise InputError(args.out, "it lies inside the data folder, which inspecting never writes to")
+    dataset = find_dataset(args.data, **data_options.options_from(args))
+    splits = split(dataset, args.splits, args.seed)
+    summary = summarise(dataset, splits)
+    if args.out or not args.json:
+        out = args.out or Path(tempfile.mkdtemp(prefix="mfseg-inspect-"))
+        summary["contact_sheet"] = str(out / "contact_sheet.jpg")
+        write_picture(out / "contact_sheet.jpg", contact_sheet(dataset, sample_of(dataset)))
+        write_json(out / "inspect.json", summary)
+        if not args.splits:
+            splits.save(out / "drawn_splits.csv")
+    if args.json:
+        print(json.dumps(summary, indent=2))
+    else:
+        print(f"{summary_text(summary)}\n\ncontact sheet: {summary['contact_sheet']}")
+    return SOME_FAILED if any(problem["left_out"] for problem in summary["problems"]) else ALL_DONE

@@ -1,0 +1,197 @@
+"""From the stored values of a mask file to its regions, each with one value."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mfseg.errors import InputError
+from mfseg.outlines import Outline
+from mfseg.reading import read, read_stored
+
+# A colour is the number COLOUR + 0xRRGGBB, so that it cannot be mistaken for a grey value.
+COLOUR = 1 << 32
+WHITE = 255
+MOST_VALUES = 65535
+# JPEG moves a flat level by a few steps; these are the levels that it is put back on.
+LEVEL_STEP = 255 / 12
+_SQUARE = np.ones((3, 3), np.uint8)
+
+
+class NotAMask(InputError):
+    """A readable file whose values cannot be taken as outlines."""
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """All pixels of one value, packed so that a whole data set's masks fit in memory."""
+
+    value: int
+    top: int
+    left: int
+    shape: tuple[int, int]
+    packed: bytes
+    area: int
+    in_one_piece: bool
+
+    @classmethod
+    def of(cls, outline: Outline) -> "Region":
+        count, _ = cv2.connectedComponents(outline.pixels.view(np.uint8), connectivity=8)
+        packed = zlib.compress(np.packbits(outline.pixels).tobytes(), 1)
+        return cls(outline.label, outline.top, outline.left, outline.pixels.shape, packed, outline.area, count == 2)
+
+    def pixels(self) -> np.ndarray:
+        bits = np.unpackbits(np.frombuffer(zlib.decompress(self.packed), np.uint8), count=self.shape[0] * self.shape[1])
+        return bits.reshape(self.shape).view(bool)
+
+
+def value_text(value: int) -> str:
+    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+
+
+def is_jpeg(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\xff\xd8"
+
+
+def value_map(stored: np.ndarray, path: Path) -> np.ndarray:
+    """H x W whole numbers, 0 for background, from one frame's H x W x C stored values. Soft edges are cut at half."""
+    planes = _without_alpha(_whole_numbers(stored, path))
+    if planes.shape[2] > 1 and (planes[..., 1:] == planes[..., :1]).all():
+        planes = planes[..., :1]
+    peak = int(planes.max())
+    if not peak:
+        return planes[..., 0]
+    if planes.dtype != np.uint8 and (peak <= WHITE or planes.shape[2] > 1):
+        planes = (planes if peak <= WHITE else planes // 257).astype(np.uint8)
+    if is_jpeg(path):
+        if peak < LEVEL_STEP:
+            raise NotAMask(path, f"is a JPEG with values up to {peak}, which compression has mixed up; save as PNG")
+        return _cut_at_half(planes, path)
+    values = _as_values(planes)
+    if _is_soft(values, peak):
+        return _cut_at_half(planes if peak <= WHITE else (planes * (WHITE / peak)).round().astype(np.uint8), path)
+    return values
+
+
+def regions_of(values: np.ndarray, path: Path) -> list[Region]:
+    return [Region.of(outline) for outline in _outlines_by_value(values, path)]
+
+
+def mask_likeness(path: Path) -> int:
+    """2 for exact flat patches on black, 1 for the same with soft edges, 0 for a picture."""
+    try:
+        if len(read(path)) > 1 and path.suffix.lower() not in (".gz", ".nii", ".nrrd", ".mha", ".mhd", ".tif", ".tiff"):
+            return 0
+        stored = read_stored(path)
+        stored = stored[stored.reshape(len(stored), -1).max(axis=1).argmax()]
+        values = value_map(stored, path)
+    except InputError:
+        return 0
+    flat = (values[1:, 1:] == values[1:, :-1]) & (values[1:, 1:] == values[:-1, 1:])
+    if np.count_nonzero(values) > 0.95 * values.size or np.count_nonzero(flat) < 0.7 * flat.size:
+        return 0
+    drawn = stored[..., :3].max(axis=2) > 0
+    if not is_jpeg(path) and (stored.shape[2] in (2, 4) or np.array_equal(drawn, values > 0)):
+        return 2
+    return int(np.median(stored[..., :3][values == 0]) <= 2)
+
+
+def _outlines_by_value(values: np.ndarray, path: Path) -> Iterator[Outline]:
+    whole = Outline.around(values > 0)
+    if whole is None:
+        return
+    values = values[whole.window]
+    peak = int(values.max())
+    if np.count_nonzero(values == peak) == whole.area:
+        yield Outline(whole.top, whole.left, whole.pixels, peak)
+        return
+    rows, columns = np.nonzero(whole.pixels)
+    drawn = values[rows, columns]
+    order = np.argsort(drawn, kind="stable")
+    distinct, starts = np.unique(drawn[order], return_index=True)
+    if len(distinct) > MOST_VALUES:
+        raise NotAMask(path, f"has {len(distinct):,} different values, so it is a picture and not a mask")
+    boxes = [
+        edge.reduceat(axis[order], starts).tolist() for axis in (rows, columns) for edge in (np.minimum, np.maximum)
+    ]
+    for value, top, bottom, left, right in zip(distinct.tolist(), *boxes, strict=True):
+        yield Outline(whole.top + top, whole.left + left, values[top : bottom + 1, left : right + 1] == value, value)
+
+
+def _whole_numbers(stored: np.ndarray, path: Path) -> np.ndarray:
+    if stored.dtype.kind == "b":
+        return stored.astype(np.uint8)
+    if stored.dtype.kind == "u":
+        return stored
+    if stored.dtype.kind not in "if" or not np.isfinite(stored).all() or stored.min() < 0 or stored.max() >= 1 << 31:
+        raise NotAMask(path, "has negative, huge or undefined values, which a mask cannot have")
+    if stored.dtype.kind == "f" and stored.max() <= 1 and (stored != stored.round()).any():
+        return np.where(stored >= 0.5, WHITE, 0).astype(np.uint8)
+    return stored.round().astype(np.uint32)
+
+
+def _without_alpha(planes: np.ndarray) -> np.ndarray:
+    if planes.shape[2] not in (2, 4):
+        return planes[..., :3]
+    colour, alpha = planes[..., :-1], planes[..., -1:]
+    if alpha.min() == alpha.max():
+        return colour
+    visible = alpha > alpha.max() // 2
+    return colour * visible if (colour * visible).any() else alpha
+
+
+def _as_values(planes: np.ndarray) -> np.ndarray:
+    if planes.shape[2] == 1:
+        return planes[..., 0]
+    red, green, blue = (planes[..., channel].astype(np.int64) for channel in range(3))
+    return np.where((red == green) & (green == blue), red, COLOUR + (red << 16 | green << 8 | blue))
+
+
+def _is_soft(values: np.ndarray, peak: int) -> bool:
+    """Whether most values are those of a blurred edge, which form no patches of their own as labels do."""
+    top = values.max()
+    if WHITE < peak < 60000 or np.count_nonzero(values == top) == np.count_nonzero(values):
+        return False
+    distinct, counts = np.unique(values[values > 0], return_counts=True)
+    if peak < 100 and len(distinct) <= 8:
+        return False
+    inner = values[:-1, :-1]
+    solid = inner[(inner > 0) & (inner == values[1:, :-1]) & (inner == values[:-1, 1:])]
+    solid_counts = np.bincount(np.searchsorted(distinct, solid), minlength=len(distinct))
+    one_plateau = len(distinct) > 8 and counts[-1] > counts[len(distinct) // 2 :].sum() / 2 and peak in (WHITE, 65535)
+    return bool(one_plateau or np.count_nonzero(solid_counts > 0.2 * counts) <= len(distinct) / 2)
+
+
+def _cut_at_half(planes: np.ndarray, path: Path) -> np.ndarray:
+    brightness = np.ascontiguousarray(planes.max(axis=2))
+    peak = int(brightness.max())
+    spread = np.atleast_3d(cv2.morphologyEx(np.ascontiguousarray(planes), cv2.MORPH_GRADIENT, _SQUARE)).max(axis=2)
+    flat = cv2.erode((spread <= 4).view(np.uint8), _SQUARE).view(bool) & (brightness > LEVEL_STEP * 1.5)
+    snapped = _as_values(((planes[flat][None] / LEVEL_STEP).round() * LEVEL_STEP).round().astype(np.uint8))[0]
+    levels, counts = np.unique(snapped, return_counts=True)
+    levels = levels[counts >= max(4, 0.01 * len(snapped))]
+    if 1 < len(levels) <= 8 and np.count_nonzero(flat) > 0.3 * np.count_nonzero(brightness > peak // 8):
+        return _nearest_plateau(brightness, flat, snapped, levels)
+    between = np.count_nonzero((brightness > 0.15 * peak) & (brightness < 0.7 * peak))
+    if between > max(
+        0.04 * brightness.size, min(0.3 * brightness.size, 3 * np.count_nonzero(brightness >= 0.7 * peak))
+    ):
+        raise NotAMask(path, "has many shades and no clear shapes, so it is a picture and not a mask")
+    # Where there is no plateau, as in a map of probabilities, the full value is white.
+    plateau = float(np.median(brightness[flat])) if len(levels) == 1 else WHITE
+    return (brightness > plateau / 2) * (levels[0] if len(levels) == 1 else np.uint8(WHITE))
+
+
+def _nearest_plateau(brightness: np.ndarray, flat: np.ndarray, snapped: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Several classes with soft edges. Going by place keeps the edge of a white lesion out of a grey class."""
+    seeds = np.zeros(flat.shape, np.int64)
+    seeds[flat] = np.where(np.isin(snapped, levels), snapped, 0)
+    _, nearest = cv2.distanceTransformWithLabels(
+        (seeds == 0).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    values, plateau = (plane[seeds > 0][nearest - 1] for plane in (seeds, brightness))
+    return np.where(brightness > plateau // 2, values, 0)

@@ -1,0 +1,90 @@
+"""What the name of a file says about it, whatever its letter case, separators and leading zeros."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+Words = tuple[str, ...]
+
+# Stands for a word that tells a file's role, such as "mask", and not which scan it shows.
+ROLE = "*"
+
+_MASK_WORD = re.compile(r"masks?|msk|segs?|segmentations?|gts?|groundtruths?|labels?|annot|annotations?|instances?")
+_IMAGE_WORD = re.compile(r"images?|imgs?|originals?|raw|inputs?|data|scans?")
+_GLUED_ROLE = re.compile(r"((?:mask|label|image|segmentation|annotation)(?!l?ed|ing)s?|annot\b)")
+_GROUND_TRUTH = re.compile(r"ground[\W_]*truth")
+_CHUNK = re.compile(r"[^\W_]+")
+_RUN = re.compile(r"\d+|\D+")
+_MOST_RUNS_IN_A_NAME = 4
+_SUFFIX = re.compile(r"\.\w*[^\W\d]\w*(\.gz)?$", re.IGNORECASE)
+_PERSON_OR_LOOP = ("patient", "subject", "sub", "video", "clip", "loop", "cine")
+_PARTS = {
+    **dict.fromkeys(("train", "training", "tr"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "ts"), "test"),
+}
+
+
+def fold(text: str) -> str:
+    """macOS stores accents apart from their letters, and Windows ignores case."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def without_suffix(name: str) -> str:
+    """Drops `.png` and `.nii.gz`, but not the last number of a DICOM identifier."""
+    return _SUFFIX.sub("", name)
+
+
+@lru_cache(maxsize=4096)
+def words_of(text: str) -> Words:
+    """`Case007_Mask` gives case, 7, mask. A long mix of letters and digits, such as a hash, stays whole."""
+    words: list[str] = []
+    for chunk in _CHUNK.findall(_GROUND_TRUTH.sub(" groundtruth ", fold(text))):
+        for piece in filter(None, _GLUED_ROLE.split(chunk)):
+            runs = _RUN.findall(piece)
+            words += [piece] if len(runs) > _MOST_RUNS_IN_A_NAME else [run.lstrip("0") or "0" for run in runs]
+    return tuple(words)
+
+
+def says_mask(words: Words) -> bool:
+    return any(map(_MASK_WORD.fullmatch, words))
+
+
+def says_image(words: Words) -> bool:
+    return any(map(_IMAGE_WORD.fullmatch, words))
+
+
+@lru_cache(maxsize=4096)
+def with_roles_marked(words: Words) -> Words:
+    return tuple(ROLE if says_mask((word,)) or says_image((word,)) else word for word in words)
+
+
+def without_roles(words: Words) -> Words:
+    return tuple(word for word in with_roles_marked(words) if word != ROLE)
+
+
+def part_named(text: str) -> str | None:
+    """train, val or test, if `text` names just one of them."""
+    parts = {_PARTS[word] for word in words_of(re.sub(r"(?i)(set|dataset)\b", " ", text)) if word in _PARTS}
+    return parts.pop() if len(parts) == 1 else None
+
+
+def person_or_loop_named(path: Path) -> Words | None:
+    """`patient12/left.png` and `Video3_frame40.png` say whose pictures they are."""
+    words = words_of(path.as_posix())
+    return next((pair for pair in pairwise(words) if pair[0] in _PERSON_OR_LOOP and pair[1].isdigit()), None)
+
+
+class Name:
+    """The words of a path inside the data folder. `place` and `identity` leave out the role words."""
+
+    def __init__(self, path: Path, parts: Words) -> None:
+        self.path = path
+        self.parts = parts
+        self.text = without_suffix(parts[-1])
+        self.stem = words_of(self.text)
+        self.folders = tuple(map(words_of, parts[:-1]))
+        self.identity = without_roles(self.stem)
+        self.place = tuple(filter(None, map(without_roles, self.folders)))

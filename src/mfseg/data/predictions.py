@@ -1,0 +1,125 @@
+"""Another tool's masks, or those that `predict` wrote, matched to a data set's cases."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mfseg.data.dataset import Case, Dataset
+from mfseg.data.folders import names_of
+from mfseg.data.legend import Legend, Meaning, is_plain
+from mfseg.data.masks import WHITE, value_text
+from mfseg.data.matching import match
+from mfseg.data.names import Name, without_suffix
+from mfseg.data.pairing import called_masks
+from mfseg.data.problems import Kind, Problem, shown, some
+from mfseg.data.samples import MaskFile, Sample
+from mfseg.data.survey import Layer, problem_of, read_layers
+from mfseg.data.threads import in_threads
+from mfseg.errors import InputError
+from mfseg.outlines import Outlines
+from mfseg.reading import find_images
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`missing` holds the cases with no usable mask, each of which has a line in `problems`."""
+
+    dataset: Dataset
+    legend: Legend
+    layers: dict[Case, list[Layer]]
+    missing: list[Case]
+    problems: list[Problem]
+
+    def outlines(self, case: Case) -> Outlines:
+        """At the image's size; empty for a missing case."""
+        return self.legend.outlines(self.layers.get(case, ()), self.dataset.records[case].canvas.shape)
+
+
+def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path) -> Predictions:
+    folder = Path(os.path.abspath(folder))  # noqa: PTH100  As the data folder, so that `..` is gone.
+    if not folder.is_dir():
+        raise InputError(folder, "no such folder")
+    files = _files_by_image(dataset, folder)
+    canvases = {case.image: dataset.records[case].canvas for case in cases}
+
+    def read_one(image: Path) -> tuple[dict[int, list[Layer]], list[Problem]]:
+        found: list[Problem] = []
+        sample = Sample(image, [MaskFile(name.path) for name in files[image]])
+        try:
+            return read_layers(folder, sample, canvases[image], found), found
+        except InputError as error:
+            return {}, [problem_of(error, folder)]
+
+    images = [image for image in canvases if image in files]
+    results = dict(zip(images, in_threads(read_one, images), strict=True))
+    problems = [problem for _, found in results.values() for problem in found]
+    layers = {
+        case: results[case.image][0][case.frame]
+        for case in cases
+        if case.image in results and case.frame in results[case.image][0]
+    }
+    if not layers:
+        details = "".join(f"\n  {problem}" for problem in problems[:5])
+        raise InputError(folder, f"holds no usable mask for {some(case.name for case in cases)}{details}")
+    missing = [case for case in cases if case not in layers]
+    problems += [Problem(Kind.UNPAIRED, case.name, "has no usable prediction", left_out=True) for case in missing]
+    return Predictions(dataset, _legend(dataset, layers, folder), layers, missing, problems)
+
+
+def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
+    names = names_of(folder, find_images(folder))
+    # All images take part, so that the mask of a training image is not given to a test image with a like name.
+    images = names_of(dataset.root, list(dict.fromkeys(case.image for case in dataset.cases)))
+    masks = called_masks(names)
+    if 2 * len(match(images, masks)) < len({found.images[0] for found in match(images, names).values()}):
+        masks = names
+    files = defaultdict(list)
+    exact = {path: image for image in images for path in _paths_from_predict(image, dataset.root)}
+    loose = []
+    for mask in masks or names:
+        path = "/".join((*mask.parts[mask.parts[0] == "masks" : -1], mask.text))
+        if image := exact.get(path) or (mask.text.isdigit() and exact.get(path.rpartition("/")[0])):
+            files[image.path].append(mask)
+        else:
+            loose.append(mask)
+    if files:
+        return files
+    sets = defaultdict(set)
+    for mask, (candidates, rest) in match(images, loose).items():
+        if len(candidates) > 1:
+            fits = some(shown(image.path, dataset.root) for image in candidates)
+            raise InputError(mask.path, f"fits more than one image ({fits}); keep the data set's folders")
+        image = candidates[0]
+        files[image.path].append(mask)
+        in_own_folder = image.identity in mask.place
+        sets[image.path].add((mask.folders, () if in_own_folder else tuple(filter(str.isalpha, rest))))
+        if len(sets[image.path]) > 1:
+            rivals = some(shown(name.path, folder) for name in files[image.path])
+            raise InputError(folder, f"holds more than one set of masks ({rivals}); give a folder with only one")
+    return files
+
+
+def _paths_from_predict(image: Name, root: Path) -> tuple[str, str]:
+    path = shown(image.path, root)
+    return without_suffix(path), path
+
+
+def _legend(dataset: Dataset, layers: Mapping[Case, list[Layer]], folder: Path) -> Legend:
+    values = {region.value for each in layers.values() for layer in each for region in layer.regions}
+    names = dataset.class_names
+    if len(names) == 1 and (not dataset.legend.labels or all(map(is_plain, values))):
+        numbered = any(len(layer.regions) > 1 for each in layers.values() for layer in each)
+        return Legend(Meaning.INSTANCES if numbered else Meaning.BINARY, names)
+    counted = range(1, len(names) + 1)
+    drawn = {region.value for record in dataset.records.values() for layer in record.layers for region in layer.regions}
+    as_drawn = dict.fromkeys(drawn, 0) | dict(dataset.legend.labels)
+    for labels in (as_drawn, {label * (WHITE // len(names)): label for label in counted}, {n: n for n in counted}):
+        if values <= set(labels):
+            return Legend(Meaning.CLASSES, names, labels)
+    raise InputError(
+        folder,
+        f"its masks have the values {some(map(value_text, sorted(values)), 10)}, which are neither those of the "
+        f"drawn masks ({some(map(value_text, sorted(drawn)), 10)}) nor class numbers from 1 to {len(names)}",
+    )

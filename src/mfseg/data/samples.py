@@ -1,0 +1,43 @@
+"""What a layout says belongs together, before any of it is checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mfseg.data.problems import Problem
+from mfseg.outlines import Outline
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """`label` is set where the file's name, and not its values, gives the class."""
+
+    path: Path
+    label: int | None = None
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """Lesions that `path` describes in numbers; `draw` makes them for an image of a given shape."""
+
+    path: Path
+    draw: Callable[[tuple[int, int]], list[Outline]]
+
+
+@dataclass
+class Sample:
+    image: Path
+    sources: list[MaskFile | Drawing] = field(default_factory=list)
+    group: str | None = None
+    part: str | None = None
+
+
+@dataclass
+class Layout:
+    """`names` holds the class names that the layout gives to mask values; `images` counts unpaired ones too."""
+
+    description: str
+    samples: list[Sample]
+    images: int
+    problems: list[Problem] = field(default_factory=list)
+    names: dict[int, str] = field(default_factory=dict)
