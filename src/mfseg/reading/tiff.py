@@ -10,7 +10,6 @@ from mfseg.errors import InputError
 from mfseg.reading.display import as_rgb, shown, stretch, upright, ybr_to_rgb
 from mfseg.reading.scan import Scan, check_size_at_once
 
-
 READABLE = (
     PHOTOMETRIC.MINISBLACK,
     PHOTOMETRIC.MINISWHITE,
@@ -32,6 +31,7 @@ class TiffScan(Scan):
             size = (first.imagelength, first.imagewidth)
             super().__init__(path, len(self._tiff.pages), size[::-1] if self.orientation >= 5 else size)
             pages = [page.aspage() for page in self._tiff.pages]
+            self._palette = first.colormap if first.photometric == PHOTOMETRIC.PALETTE else None
         check_size_at_once(path, first.nbytes)
         if first.photometric not in READABLE:
             raise InputError(path, f"TIFF in the colour space {getattr(first.photometric, 'name', '?')} is not read")
@@ -53,8 +53,8 @@ class TiffScan(Scan):
 
     def _displayed(self, index: int) -> np.ndarray:
         page, values = self._pages[index], self._stored(index)
-        if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-            return shown(page.colormap.T[None])[0][np.atleast_3d(values)[..., 0]]
+        if self._palette is not None:
+            return shown(self._palette.T[None])[0][np.atleast_3d(values)[..., 0]]
         if page.photometric == PHOTOMETRIC.SEPARATED:
             return np.array(Image.frombytes("CMYK", self.shape[::-1], values.tobytes()).convert("RGB"))
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG):

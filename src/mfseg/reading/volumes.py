@@ -17,6 +17,14 @@ from mfseg.reading.frame import LPS_TO_RAS, Region, true_spacing
 from mfseg.reading.scan import Scan, check_size_at_once
 
 MILLIMETRES_IN = {"unknown": 1.0, "mm": 1.0, "meter": 1e3, "m": 1e3, "cm": 10.0, "micron": 1e-3, "um": 1e-3}
+# What ITK's Python readers come in, with its size. Other integers pass through double.
+ITK_COMPONENTS = {
+    "unsigned_char": ("UC", 1),
+    "short": ("SS", 2),
+    "unsigned_short": ("US", 2),
+    "float": ("F", 4),
+    "double": ("D", 8),
+}
 
 # ITK loads its modules on first use, which two threads must not do together.
 _ITK_LOCK = threading.Lock()
@@ -101,7 +109,10 @@ class ItkScan(VolumeScan):
         self._saved_size = size
         self._offset, size = self._place_in_reference(size)
         affine[:3, 3] -= affine[:3, :3] @ self._offset
-        voxel_bytes = io.GetComponentSize() * io.GetNumberOfComponents()
+        stored_type = io.GetComponentTypeAsString(io.GetComponentType())
+        self._component, component_bytes = ITK_COMPONENTS.get(stored_type, ITK_COMPONENTS["double"])
+        self._is_widened_integer = stored_type not in ITK_COMPONENTS
+        voxel_bytes = component_bytes * io.GetNumberOfComponents()
         super().__init__(path, size, voxel_bytes, LPS_TO_RAS @ affine, _nrrd_unit(path))
 
     def _place_in_reference(self, size: list[int]) -> tuple[list[int], list[int]]:
@@ -122,10 +133,16 @@ class ItkScan(VolumeScan):
         with _ITK_LOCK:
             import itk
 
+            # Not `imread`, which lacks many combinations of type and channel count.
+            image_type = itk.VectorImage[getattr(itk, self._component), max(2, len(self._saved_size))]
+            reader = itk.ImageFileReader[image_type].New(FileName=str(self.path), ImageIO=self._io)
             try:
-                voxels = itk.array_from_image(itk.imread(str(self.path), imageio=self._io))
+                reader.Update()
             except RuntimeError as error:
                 raise ValueError(f"its data is cut short or damaged ({_last_line(error)})") from error
+            voxels = itk.array_from_image(reader.GetOutput())
+        if self._is_widened_integer:
+            voxels = voxels.astype(np.int64)
         if not self._notes:
             return voxels
         layers = voxels.reshape(*[*self._saved_size, 1][2::-1], -1)

@@ -1,0 +1,113 @@
+"""`mfseg predict`."""
+
+import argparse
+import math
+import os
+import sys
+import warnings
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mfseg.cli import ALL_DONE, SOME_FAILED
+from mfseg.errors import MfsegError
+
+if TYPE_CHECKING:
+    from mfseg.predicting import Outcome
+
+EXAMPLE = "mfseg predict scans/ --model runs/breast --out results/"
+INTERRUPTED = 130
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="+", type=Path, metavar="PATH", help="image files, or folders to search for them")
+    add("--model", required=True, help="a run folder, an .onnx file or the name of a shipped model")
+    add("--out", required=True, type=Path, metavar="DIR", help="where masks/, overlays/ and lesions.csv go")
+    add("--threads", type=_thread_count, metavar="N", help="default: the cores that this process may use")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    add("--masks-only", action="store_true", help="write no overlays and measure nothing")
+    add("--nifti", action="store_true", help="also write each file's masks as a NIfTI volume")
+    add("--coco", action="store_true", help="also write the outlines as polygons in coco.json")
+    add("--dicom-seg", action="store_true", help="also write a DICOM segmentation for each DICOM file")
+    add("--spacing-mm", type=_spacing, metavar="ROW[,COLUMN]", help="the pixel size, in place of any in the files")
+    add("--keep-masks", action="store_true", help="do not pass over files that are named as masks of other images")
+
+
+def run(args: argparse.Namespace) -> int:
+    # Before NumPy and OpenCV load, as each would start a thread per core for matrix products that are never large.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import cv2
+
+    from mfseg.predicting import Outputs, plan, predict
+    from mfseg.segmenter import load
+
+    cv2.setNumThreads(1)
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    threads = args.threads or _usable_cores()
+    # Files in parallel beat threads inside one call, but a lone file can only use the latter.
+    is_one_file = len(args.paths) == 1 and args.paths[0].is_file()
+    segment = load(args.model, threads=threads if is_one_file else 1, device=args.device)
+    jobs = plan(args.paths, args.out, keep_masks=args.keep_masks)
+    in_full = not args.masks_only
+    outputs = Outputs(overlays=in_full, lesions=in_full, nifti=args.nifti, coco=args.coco, dicom_seg=args.dicom_seg)
+    progress = _Progress(len(jobs))
+    try:
+        # Libraries warn of every untidy DICOM header without naming the file.
+        with warnings.catch_warnings(action="ignore"):
+            failures = predict(
+                jobs, segment, args.out, outputs, threads=threads, spacing_mm=args.spacing_mm, report=progress.add
+            )
+    except KeyboardInterrupt:
+        print(f"\nmfseg: interrupted; {args.out / 'files.csv'} lists what was finished", file=sys.stderr)
+        return INTERRUPTED
+    if progress.statuses["passed over"] == len(jobs):
+        raise MfsegError("none of the files holds an image")
+    print(f"{progress.summary(in_full)}; results in {args.out}")
+    return SOME_FAILED if failures else ALL_DONE
+
+
+class _Progress:
+    """Names each problem as it is met, above a running count if there is a terminal to show it on."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self.statuses: Counter[str] = Counter()
+        self.lesions = 0
+        self._counter = ""
+
+    def add(self, outcome: "Outcome") -> None:
+        self.statuses[outcome.status] += 1
+        self.lesions += len(outcome.lesions)
+        lines = [f"warning: {outcome.job.source}: {warning}\n" for warning in outcome.warnings]
+        if outcome.error:
+            lines.append(f"{outcome.status}: {outcome.error}\n")
+        erase = f"\r{' ' * len(self._counter)}\r" if self._counter else ""
+        count = self.statuses.total()
+        self._counter = f"{count} of {self.total} files" if sys.stderr.isatty() and count < self.total else ""
+        print(erase, *lines, self._counter, sep="", end="", file=sys.stderr, flush=True)
+
+    def summary(self, with_lesions: bool) -> str:
+        parts = [f"{self.statuses['done']} of {self.total} files done"]
+        parts += [f"{self.statuses[status]} {status}" for status in ("failed", "passed over") if self.statuses[status]]
+        return ", ".join(parts) + (f"; lesions found: {self.lesions}" if with_lesions else "")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _thread_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def _spacing(text: str) -> tuple[float, float]:
+    try:
+        row, column = map(float, text.split(",") if "," in text else [text, text])
+    except ValueError:
+        row = column = 0
+    if not (0 < row < math.inf and 0 < column < math.inf):
+        raise argparse.ArgumentTypeError("give millimetres a pixel as 0.1, or as 0.1,0.3 for rows and columns")
+    return row, column

@@ -1,0 +1,106 @@
+"""The output folder: where each input's results go, such that none replaces another or a user's file."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, count
+from pathlib import Path, PurePosixPath
+
+from mfseg.errors import MfsegError
+from mfseg.files import write_text
+from mfseg.reading.folders import find_images, image_stem
+from mfseg.writing.tables import FILES, LESIONS
+
+MASKS, OVERLAYS, NIFTI, DICOM_SEG = RESULT_FOLDERS = ("masks", "overlays", "nifti", "dicom_seg")
+COCO = "coco.json"
+MARKER = ".mfseg-predictions"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One input. Its results are at `name`, plus a suffix, in each result folder; `file` is how tables refer to it."""
+
+    source: Path
+    name: str
+    file: str
+
+    def mask_path(self, out: Path, frame_index: int, frame_count: int) -> Path:
+        return out / MASKS / (f"{self.name}.png" if frame_count == 1 else f"{self.name}/frame_{frame_index:05d}.png")
+
+
+def inputs_below(folder: Path) -> list[Path]:
+    """The images in a folder, without the results of any earlier prediction into it."""
+
+    @cache
+    def holds_results(candidate: Path) -> bool:
+        if candidate == folder:
+            return False
+        is_result_folder = candidate.name in RESULT_FOLDERS and (candidate.parent / MARKER).exists()
+        return is_result_folder or holds_results(candidate.parent)
+
+    return [path for path in find_images(folder) if not holds_results(path.parent)]
+
+
+def name_jobs(files: Mapping[Path, str], out: Path) -> list[Job]:
+    """Name each source after its relative path in `files`. Those that would share a name keep their suffix."""
+    stems = {source: _without_suffix(file) for source, file in files.items()}
+    wanted = Counter(map(_folded, stems.values()))
+    # A loop's masks go into a folder with its name, and a folder cannot share its name with a mask.
+    in_the_way = {match[1] for name in wanted if (match := re.fullmatch(r"(.*)/frame_\d{5}", name))}
+    in_the_way |= {match[1] for name in wanted if (match := re.match(r"(.*?)\.(png|mp4|dcm|nii\.gz)/", name))}
+    earlier = {_folded(row["name"]): row["source"] for row in FILES.read(out) if row["status"] != "passed over"}
+    taken: set[str] = set()
+
+    def is_free(name: str, source: Path) -> bool:
+        folded = _folded(name)
+        if folded in taken or folded in in_the_way or (folded in wanted and name != stems[source]):
+            return False
+        owner = earlier.get(folded)
+        return owner is None or not _is_another_file(Path(owner), source)
+
+    jobs = []
+    for source, file in files.items():
+        stem = stems[source]
+        plain = file if wanted[_folded(stem)] > 1 else stem
+        names = chain([plain], (f"{stem}~{number}" for number in count(2)))
+        name = next(name for name in names if is_free(name, source))
+        taken.add(_folded(name))
+        jobs.append(Job(source, name, file))
+    return jobs
+
+
+def claim(out: Path, sources: Sequence[Path]) -> None:
+    """Mark `out` as a folder of predictions, unless writing there could replace an input or someone's own files."""
+    results = [out / name for name in (*RESULT_FOLDERS, COCO)]
+    within_results = tuple(f"{path.resolve()}{os.sep}" for path in results)
+    for source in sources:
+        if os.path.realpath(source).startswith(within_results):
+            raise MfsegError(f"{source} lies where results are written: choose another --out")
+    LESIONS.read(out)
+    if not (out / MARKER).exists():
+        for path in results:
+            if path.is_file() or (path.is_dir() and any(path.iterdir())):
+                raise MfsegError(f"{path} was not written by mfseg predict and could be lost: choose another --out")
+    write_text(out / MARKER, "mfseg predict may replace the results in this folder, and never takes them for inputs.\n")
+
+
+def _is_another_file(owner: Path, source: Path) -> bool:
+    """An input that is gone has probably been moved, and is being predicted again."""
+    try:
+        return not owner.samefile(source)
+    except OSError:
+        return False
+
+
+def _without_suffix(file: str) -> str:
+    path = PurePosixPath(file)
+    return str(path.parent / image_stem(path.name))
+
+
+def _folded(name: str) -> str:
+    """What macOS and Windows take for one name."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,0 +1,68 @@
+"""`files.csv` and `lesions.csv`. They describe a whole output folder, so a run keeps the rows of earlier runs."""
+
+import csv
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mfseg.errors import MfsegError
+from mfseg.files import FORMULA_STARTS, write_csv
+from mfseg.measuring import Lesion
+
+Row = dict[str, Any]
+
+SIZES = ("area", "longest_diameter", "perpendicular_diameter", "height", "width", "height_over_width", "circularity")
+BOX = ("top", "left", "bottom", "right")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A CSV file whose `name` column says which results a row belongs to."""
+
+    file_name: str
+    columns: tuple[str, ...]
+
+    def read(self, out: Path) -> list[Row]:
+        path = out / self.file_name
+        if not path.exists():
+            return []
+        with path.open(encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            reader = csv.DictReader(file, restval="")
+            if tuple(reader.fieldnames or ()) != self.columns:
+                raise MfsegError(f"{path} is not as mfseg writes it and would be lost: move it or choose another --out")
+            return [{column: _unescaped(row[column]) for column in self.columns} for row in reader]
+
+    def update(self, out: Path, names: Collection[str], rows: Iterable[Row]) -> None:
+        """Put `rows` in place of those of `names`. Sorted, so that several runs give what one run would."""
+        spelt = {_spelling(name) for name in names}
+        kept = [row for row in self.read(out) if row["name"] not in spelt]
+        write_csv(out / self.file_name, self.columns, sorted([*kept, *rows], key=lambda row: _spelling(row["name"])))
+
+
+FILES = Table("files.csv", ("file", "status", "frames", "lesions", "message", "name", "source"))
+LESIONS = Table("lesions.csv", ("file", "frame", "lesion", "class", "score", "unit", *SIZES, *BOX, "name"))
+
+
+def lesion_rows(lesions: Sequence[Lesion], class_names: Sequence[str]) -> list[Row]:
+    return [
+        {"lesion": number, "class": class_names[lesion.label - 1], "score": round(float(lesion.score), 4)}
+        | {"unit": lesion.unit}
+        | {size: _rounded(getattr(lesion, size)) for size in SIZES}
+        | dict(zip(BOX, lesion.box, strict=True))
+        for number, lesion in enumerate(lesions, 1)
+    ]
+
+
+def _rounded(size: float) -> float:
+    """Three decimals, or four digits for what is as small as a cell."""
+    return round(size, 3) if size >= 1 else float(f"{size:.4g}")
+
+
+def _spelling(name: str) -> str:
+    """As it reads in the file: a file name need not be valid text."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
