@@ -2,10 +2,10 @@
 
 import zlib
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from pydicom import Dataset, dcmread, uid
@@ -21,7 +21,7 @@ from mfseg.reading.scan import NotAnImage, Scan, check_size_at_once
 
 GREYS = ("MONOCHROME1", "MONOCHROME2")
 READABLE = (*GREYS, "PALETTE COLOR", "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT", "YBR_PARTIAL_420")
-SYNTAX_OF_ENCODING = {
+SYNTAX_OF_ENCODING: dict[tuple[bool | None, bool | None], uid.UID] = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
@@ -98,10 +98,14 @@ def _read_header(path: Path) -> tuple[Dataset, Callable[[], BinaryIO], int]:
     deflated = _is_deflated_within_limit(path)
     with path.open("rb") as file:
         header = dcmread(file, stop_before_pixels=True, force=True)
-        data = header.buffer if deflated else file
+        data: Any = header.buffer if deflated else file
         pixels_at = data.tell()
         has_pixels = bool(data.read(1))
-    open_data = partial(BytesIO, data.getvalue()) if deflated else partial(path.open, "rb")
+    inflated = data.getvalue() if deflated else None
+
+    def open_data() -> BinaryIO:
+        return path.open("rb") if inflated is None else BytesIO(inflated)
+
     header.file_meta.TransferSyntaxUID = (
         header.file_meta.get("TransferSyntaxUID") or SYNTAX_OF_ENCODING[header.original_encoding]
     )

@@ -12,7 +12,7 @@ from functools import partial
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -110,7 +110,7 @@ def _frame_bytes(header: Dataset) -> int:
     return header.Rows * header.Columns * header.SamplesPerPixel * math.ceil(header.BitsAllocated / 8)
 
 
-def _room_for_frame(header: Dataset) -> memoryview:
+def _room_for_frame(header: Dataset) -> Any:
     """Given this, a decoder refuses a stream that claims to be larger than the header says."""
     return np.empty(_frame_bytes(header), np.uint8).data
 
@@ -147,22 +147,24 @@ def _jpeg_ls(data: bytes, header: Dataset) -> np.ndarray:
 
 def _jpeg_2000(data: bytes, header: Dataset) -> np.ndarray:
     # OpenJPEG allocates what the stream asks for before any output buffer is looked at.
-    right, bottom, left, top = struct.unpack_from(">4I", data, data.index(JPEG_2000_START) + 8)
+    right, bottom, left, top = struct.unpack_from(">4I", data, data.find(JPEG_2000_START) + 8)
     if (bottom - top, right - left) != (header.Rows, header.Columns):
-        raise ValueError("its JPEG 2000 data is not of the size that its header says")
+        raise ValueError("its JPEG 2000 data is damaged, or not of the size that its header says")
     return _without_ybr(_stored_bits(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), header), header)
 
 
 def _rle(data: bytes, header: Dataset) -> np.ndarray:
     dtype = np.dtype(f"u{math.ceil(header.BitsAllocated / 8)}")
     planes = np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype).reshape(-1, header.Rows, header.Columns)
-    return _without_ybr(_stored_bits(planes[0] if len(planes) == 1 else np.dstack(planes), header), header)
+    return _without_ybr(_stored_bits(planes[0] if len(planes) == 1 else np.dstack([*planes]), header), header)
 
 
 CODECS: dict[str, Callable[[bytes, Dataset], np.ndarray]] = {
     **dict.fromkeys([uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit], _jpeg),
     **dict.fromkeys([uid.JPEGLossless, uid.JPEGLosslessSV1], partial(_jpeg, lossless=True)),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, _jpeg_ls),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, _jpeg_2000),
+    **dict.fromkeys(
+        [uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K], _jpeg_2000
+    ),
     uid.RLELossless: _rle,
 }

@@ -25,7 +25,7 @@ class PictureScan(Scan):
     def __init__(self, path: Path) -> None:
         with _opened(path) as image:
             # The base class's method: the PNG one decodes all the pixels to look behind them.
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
             self.orientation = int(orientation) if orientation in range(1, 9) else 1
             # A phone's JPEG carries previews and depth maps as further frames.
             self._format = "JPEG" if image.format == "MPO" else image.format

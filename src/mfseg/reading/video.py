@@ -3,7 +3,6 @@
 import os
 import struct
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -58,7 +57,7 @@ class VideoScan(Scan):
     def __init__(self, path: Path) -> None:
         if _stated_size(path) > path.stat().st_size:
             raise InputError(path, "the video is cut short")
-        self._clip = Clip(partial(path.open, "rb"))
+        self._clip = Clip(lambda: path.open("rb"))
         capture = self._clip.restart()
         shape = int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)), int(capture.get(cv2.CAP_PROP_FRAME_WIDTH))
         super().__init__(path, max(1, int(capture.get(cv2.CAP_PROP_FRAME_COUNT))), shape)

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class NiftiScan(VolumeScan):
     def __init__(self, path: Path) -> None:
         import nibabel
 
-        self._image: Any = nibabel.load(path, mmap=False)
+        self._image = cast(nibabel.Nifti1Image, nibabel.load(path, mmap=False))
         header, size = self._image.header, self._image.shape
         # nibabel gives scaled values as float64.
         scaled = (self._image.dataobj.slope, self._image.dataobj.inter) != (1, 0)

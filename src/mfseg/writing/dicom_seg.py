@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import highdicom
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
+from pydicom.tag import Tag
 
 from mfseg import __version__
 from mfseg.files import replacing
@@ -35,9 +37,61 @@ def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_n
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
         if not source.get(keyword):
             raise ValueError(f"it has no {keyword} for a DICOM segmentation to refer to")
-    segmentation = highdicom.seg.Segmentation(
+    if _every_frame_has_a_place(source, len(class_maps)):
+        segmentation = _segmentation(source, class_maps, class_names)
+    else:
+        # highdicom takes only stills without a place in the patient: it describes the first frame as one.
+        source.SOPClassUID = uid.SecondaryCaptureImageStorage
+        source.pop("FrameOfReferenceUID", None)
+        source.pop("NumberOfFrames", None)
+        segmentation = _segmentation(source, class_maps[:1], class_names)
+        for element in segmentation.iterall():
+            if element.keyword == "ReferencedSOPClassUID":
+                element.value = header.SOPClassUID
+        segmentation.PatientOrientation = source.get("PatientOrientation", "")
+        if "NumberOfFrames" in header:
+            _extend_to_all_frames(segmentation, class_maps)
+    with replacing(path) as draft:
+        segmentation.save_as(draft)
+
+
+def _every_frame_has_a_place(source: Dataset, frame_count: int) -> bool:
+    is_placed = highdicom.spatial.get_image_coordinate_system(source) is not None
+    return is_placed and (frame_count == 1 or "PerFrameFunctionalGroupsSequence" in source)
+
+
+def _extend_to_all_frames(segmentation: Dataset, class_maps: np.ndarray) -> None:
+    """From one frame for each segment to one for each segment and source frame, told apart by the frame's number."""
+    by_source_frame = copy.deepcopy(segmentation.DimensionIndexSequence[0])
+    by_source_frame.DimensionIndexPointer = Tag("TemporalPositionIndex")
+    by_source_frame.FunctionalGroupPointer = Tag("FrameContentSequence")
+    by_source_frame.DimensionDescriptionLabel = "Source frame"
+    segmentation.DimensionIndexSequence.append(by_source_frame)
+
+    templates = segmentation.PerFrameFunctionalGroupsSequence
+    frames = list(product(range(1, len(templates) + 1), range(len(class_maps))))
+    per_frame = []
+    for label, index in frames:
+        groups = copy.deepcopy(templates[label - 1])
+        groups.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber = index + 1
+        groups.FrameContentSequence[0].TemporalPositionIndex = index + 1
+        groups.FrameContentSequence[0].DimensionIndexValues = [label, index + 1]
+        per_frame.append(groups)
+    segmentation.PerFrameFunctionalGroupsSequence = per_frame
+    segmentation.NumberOfFrames = len(frames)
+    # Frames follow each other bit by bit, so only eight together are sure to fill whole bytes.
+    eights = (frames[start : start + 8] for start in range(0, len(frames), 8))
+    packed = (
+        np.packbits([class_maps[index] == label for label, index in eight], bitorder="little") for eight in eights
+    )
+    segmentation.PixelData = b"".join(part.tobytes() for part in packed)
+
+
+def _segmentation(source: Dataset, class_maps: np.ndarray, class_names: Sequence[str]) -> Dataset:
+    return highdicom.seg.Segmentation(
         source_images=[source],
         pixel_array=class_maps,
+        omit_empty_frames=False,
         segmentation_type=highdicom.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[_description(label, name) for label, name in enumerate(class_names, 1)],
         series_instance_uid=uid.generate_uid(prefix=None),
@@ -52,8 +106,6 @@ def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_n
         content_label="LESIONS",
         specific_character_set="ISO_IR 192",
     )
-    with replacing(path) as draft:
-        segmentation.save_as(draft)
 
 
 def _description(label: int, name: str) -> highdicom.seg.SegmentDescription:

@@ -1,0 +1,25 @@
+"""A model without weights: bright red pixels are class 1, and bright green ones without red are class 2."""
+
+import numpy as np
+from reading.samples import picture
+
+from mfseg.outlines import Outlines
+from mfseg.segmenter import Result
+from mfseg.writing import write_picture
+
+
+class Threshold:
+    def __init__(self, *class_names):
+        self.class_names = class_names or ("lesion",)
+
+    def __call__(self, image, spacing_mm=None):
+        return Result(Outlines.from_class_map(class_map(image)), image, spacing_mm)
+
+
+def class_map(pixels):
+    return np.select([pixels[..., 0] > 127, pixels[..., 1] > 200], [1, 2]).astype(np.uint8)
+
+
+def save(path, shift=0):
+    write_picture(path, picture(shift))
+    return path
