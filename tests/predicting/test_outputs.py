@@ -22,7 +22,7 @@ from mfseg.reading import read
 from mfseg.writing import overlay, write_picture
 from mfseg.writing.coco import polygons
 
-pytestmark = pytest.mark.filterwarnings("ignore:builtin type")
+pytestmark = pytest.mark.filterwarnings("ignore:builtin type", "ignore:Invalid value for VR")
 
 SIDES = st.tuples(st.integers(1, 9), st.integers(1, 9))
 PLACED = {
@@ -126,6 +126,7 @@ SEG_SOURCES = {
     ),
     "odd sides": (two_class_loop()[:, :47, :79], {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Zoë"}),
     "still": (two_class_loop()[:1], {"PatientID": None}),
+    "old or anonymised": (loop(1), {"StudyTime": "14:04:38", "PatientBirthDate": "00000000", "PatientSex": "U"}),
     "nothing found": (np.zeros_like(loop(2)), {}),
     "loop labelled as a still": (two_class_loop(), {"SOPClassUID": uid.UltrasoundImageStorage}),
     "loop with a frame of reference": (two_class_loop(), {"FrameOfReferenceUID": "1.2.3"}),

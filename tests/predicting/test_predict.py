@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from predicting.standin import Threshold, save
 from pydicom import uid
-from reading.samples import blob, dicom, encoded, loop, picture, region
+from reading.samples import blob, dicom, encoded, loop, picture, region, video
 
 from mfseg.cli import main
 from mfseg.errors import MfsegError
@@ -107,6 +107,15 @@ def test_threads_and_shards_give_the_same_files(data, tmp_path):
         predict(plan([data], shards)[first::2], Threshold(), shards)
     assert listing(whole) == listing(shards)
     assert all((whole / file).read_bytes() == (shards / file).read_bytes() for file in listing(whole))
+
+
+def test_videos_in_parallel(data, out):
+    data.mkdir()
+    for number in range(4):
+        video(data / f"{number}.mp4", loop()[number:])
+    assert predict(plan([data], out), Threshold(), out, threads=3) == []
+    for number in range(4):
+        assert np.mean(opened(out / f"masks/{number}/frame_00001.png") == blob(8 * number + 8) * 255) > 0.99
 
 
 def test_earlier_results_are_not_inputs(command, data):

@@ -1,3 +1,4 @@
+import struct
 import tracemalloc
 
 import imagecodecs
@@ -277,6 +278,7 @@ def test_a_file_cut_anywhere_is_refused_and_not_passed_over(path, compressed):
         ({"Rows": 60000, "Columns": 60000}, "60000 x 60000 is over the limit"),
         ({"NumberOfFrames": 2_000_000}, "2,000,000 frames is over the limit"),
         ({"NumberOfFrames": 2}, "cut short"),
+        ({"syntax": uid.RLELossless, "compressed": [struct.pack("<16I", 1, 1 << 31, *[0] * 14)]}, "RLE data is cut"),
         ({"photometric": "HSV"}, "'HSV' is not read"),
         ({"syntax": uid.JPEG2000MC, "compressed": [b"12"]}, "JPEG 2000 Part 2 Multi-component .* is not read"),
         ({"syntax": uid.JPEGBaseline8Bit, "compressed": [encoded(GREY)[:-40]]}, "cut short"),

@@ -97,6 +97,9 @@ def test_tiff_pages_of_one_size_are_frames(tmp_path):
     scan = read(path)
     assert np.array_equal(list(scan), loop(3))
     assert "1 of its 4 pages" in scan.warnings[0]
+    path.write_bytes(path.read_bytes()[: picture().nbytes * 3 // 2])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
 
 
 @pytest.mark.parametrize(("format", "frames"), [("GIF", 3), ("PNG", 3), ("MPO", 1)])

@@ -14,6 +14,7 @@ KINDS = [("mp4", "mp4v"), ("avi", "MJPG")]
 def test_frames_in_order_and_at_random(tmp_path, suffix, codec):
     scan = read(video(tmp_path / f"a.{suffix}", loop(), codec).rename(tmp_path / "é %d [1].bin"))
     assert (len(scan), scan.shape, scan.spacing_mm, scan.frames_per_second) == (5, SHAPE, None, 25)
+    assert scan.warnings == []
     for index in [0, 1, 2, 3, 4, 2, 2, 0, -1]:
         assert difference(scan[index], loop()[index]).mean() < 5
 
@@ -31,4 +32,13 @@ def test_a_clip_cut_short_is_refused(tmp_path, suffix, codec):
     whole = video(path := tmp_path / f"a.{suffix}", loop(40), codec).read_bytes()
     path.write_bytes(whole[: len(whole) * 2 // 3])
     with pytest.raises(InputError, match="cut short"):
+        read(path)
+
+
+def test_an_index_that_points_far_outside_the_file_is_refused(tmp_path):
+    data = bytearray(video(path := tmp_path / "a.mp4", loop()).read_bytes())
+    first_offset_at = data.index(b"stco") + 12
+    data[first_offset_at : first_offset_at + 4] = b"\xff" * 4
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="no pixels"):
         read(path)

@@ -116,3 +116,9 @@ def test_a_huge_volume_is_refused_from_its_header(tmp_path):
     )
     with pytest.raises(InputError, match="over the limit"):
         read(path)
+
+
+def test_a_metaimage_with_absurdly_many_axes_is_refused(tmp_path):
+    (path := tmp_path / "a.mha").write_text("NDims = 93\nOffset = 0 0\nDimSize = 6 6\nElementDataFile = LOCAL\n")
+    with pytest.raises(InputError, match="more than four axes"):
+        read(path)

@@ -37,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Before NumPy and OpenCV load, as each would start a thread per core for matrix products that are never large.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # FFmpeg's and OpenCV's own complaints name no file; ours do.
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     import cv2
 
     from mfseg.predicting import Outputs, plan, predict

@@ -9,7 +9,6 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from functools import partial
-from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -55,8 +54,7 @@ def frame_decoder(path: Path, header: Dataset, frame_count: int, open_data: Open
         fragments = _fragments(path, file, size) if syntax.is_encapsulated else []
 
     if syntax in uid.MPEGTransferSyntaxes:
-        check_size_at_once(path, size)
-        return Clip(lambda: BytesIO(_joined(open_data, fragments))).frame
+        return Clip(path, [(fragment.offset, fragment.length) for fragment in fragments]).frame
     if syntax.is_encapsulated:
         one_each = len(fragments) == frame_count or syntax == uid.RLELossless
         starts = [n for n, fragment in enumerate(fragments) if n == 0 or one_each or fragment.starts_picture]
@@ -154,9 +152,18 @@ def _jpeg_2000(data: bytes, header: Dataset) -> np.ndarray:
 
 
 def _rle(data: bytes, header: Dataset) -> np.ndarray:
-    dtype = np.dtype(f"u{math.ceil(header.BitsAllocated / 8)}")
-    planes = np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype).reshape(-1, header.Rows, header.Columns)
-    return _without_ybr(_stored_bits(planes[0] if len(planes) == 1 else np.dstack([*planes]), header), header)
+    """Each segment is one byte of one sample, high byte first: PS3.5 annex G."""
+    # Not `dicomrle_decode`, which follows a damaged offset out of its buffer.
+    count, *offsets = struct.unpack_from("<16I", data)
+    pixel_count, sample_bytes = header.Rows * header.Columns, header.BitsAllocated // 8
+    if count != header.SamplesPerPixel * sample_bytes:
+        raise ValueError("its RLE data is damaged")
+    segments = [imagecodecs.packbits_decode(data[start:end]) for start, end in pairwise([*offsets[:count], len(data)])]
+    if min(map(len, segments)) < pixel_count:
+        raise ValueError("its RLE data is cut short")
+    interleaved = np.stack([np.frombuffer(segment, np.uint8, pixel_count) for segment in segments], axis=-1)
+    values = interleaved.view(f">u{sample_bytes}").astype(f"u{sample_bytes}").reshape(header.Rows, header.Columns, -1)
+    return _without_ybr(_stored_bits(values[..., 0] if values.shape[2] == 1 else values, header), header)
 
 
 CODECS: dict[str, Callable[[bytes, Dataset], np.ndarray]] = {

@@ -34,7 +34,7 @@ class Frame(np.ndarray):
 
     @classmethod
     def of(cls, pixels: np.ndarray, regions: Iterable[Region] = ()) -> "Frame":
-        frame = np.require(pixels, requirements="CW").view(cls)
+        frame = np.require(pixels, requirements=["C", "W"]).view(cls)
         frame.regions = tuple(regions)
         return frame
 

@@ -1,5 +1,6 @@
 """TIFF, in the depths and layouts that microscopes and label tools write. Pages of one size are frames."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,14 @@ READABLE = (
     PHOTOMETRIC.YCBCR,
 )
 
+# Its remarks name no file; our errors do.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 class TiffScan(Scan):
     def __init__(self, path: Path) -> None:
         with TiffFile(path) as self._tiff:
-            if not self._tiff.pages:
+            if not self._tiff.pages or _has_lost_pages(self._tiff):
                 raise InputError(path, "the TIFF data is cut short or damaged")
             first = self._tiff.pages.first
             orientation = first.tags.valueof("Orientation")
@@ -62,3 +66,9 @@ class TiffScan(Scan):
         shallow = isinstance(page.bitspersample, int) and page.bitspersample < 8
         pixels = as_rgb(stretch(values, 0, 2**page.bitspersample - 1)) if shallow else shown(values)
         return ~pixels if page.photometric == PHOTOMETRIC.MINISWHITE else pixels
+
+
+def _has_lost_pages(tiff: TiffFile) -> bool:
+    """The last page that tifffile reached still points to another."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    return tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)

@@ -74,7 +74,8 @@ class NiftiScan(VolumeScan):
         self._image = cast(nibabel.Nifti1Image, nibabel.load(path, mmap=False))
         header, size = self._image.header, self._image.shape
         # nibabel gives scaled values as float64.
-        scaled = (self._image.dataobj.slope, self._image.dataobj.inter) != (1, 0)
+        voxels = cast(nibabel.arrayproxy.ArrayProxy, self._image.dataobj)
+        scaled = (voxels.slope, voxels.inter) != (1, 0)
         voxel_bytes = (8 if scaled else header.get_data_dtype().itemsize) * math.prod(size[4:])
         size = size[:3] if size[3:4] == (1,) else size[:4]
         super().__init__(path, size, voxel_bytes, self._image.affine, header.get_xyzt_units()[0])
@@ -89,6 +90,11 @@ class NiftiScan(VolumeScan):
 
 class ItkScan(VolumeScan):
     def __init__(self, path: Path, io_name: str) -> None:
+        with path.open("rb") as file:
+            header = file.read(1 << 16).split(b"\n\n")[0]
+        # Given more axes than it has room for, ITK writes past its arrays.
+        if re.search(rb"^NDims(?! *= *[1-4]\s)", header, re.MULTILINE):
+            raise InputError(path, "its header is damaged, or it has more than four axes")
         with _ITK_LOCK:
             import itk
 
@@ -113,7 +119,7 @@ class ItkScan(VolumeScan):
         self._component, component_bytes = ITK_COMPONENTS.get(stored_type, ITK_COMPONENTS["double"])
         self._is_widened_integer = stored_type not in ITK_COMPONENTS
         voxel_bytes = component_bytes * io.GetNumberOfComponents()
-        super().__init__(path, size, voxel_bytes, LPS_TO_RAS @ affine, _nrrd_unit(path))
+        super().__init__(path, size, voxel_bytes, LPS_TO_RAS @ affine, _nrrd_unit(header))
 
     def _place_in_reference(self, size: list[int]) -> tuple[list[int], list[int]]:
         """3D Slicer may crop a segmentation to its segments: give its offset in the picture, and that one's size."""
@@ -162,10 +168,9 @@ class ItkScan(VolumeScan):
         return labels
 
 
-def _nrrd_unit(path: Path) -> str:
+def _nrrd_unit(header: bytes) -> str:
     """ITK takes every length for millimetres, whatever an NRRD header says."""
-    with path.open("rb") as file:
-        stated = re.search(rb'^(?:space )?units: (?:"" )*"([^"]+)"', file.read(1 << 16).split(b"\n\n")[0], re.MULTILINE)
+    stated = re.search(rb'^(?:space )?units: (?:"" )*"([^"]+)"', header, re.MULTILINE)
     return stated[1].decode("latin-1").removesuffix("s") if stated else "mm"
 
 

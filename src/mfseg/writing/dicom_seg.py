@@ -10,6 +10,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 from pydicom.tag import Tag
+from pydicom.valuerep import DA, TM
 
 from mfseg import __version__
 from mfseg.files import replacing
@@ -21,22 +22,10 @@ ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 SERIES_NUMBER = 900
 LONGEST_LABEL = 64
 
-# These must be present even if empty, and anonymisers often delete them.
-REQUIRED_OF_SOURCE = (
-    *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
-)
-
 
 def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_names: Sequence[str]) -> None:
     """One binary segment for each class, from F x H x W `class_maps` and the source's `header`."""
-    source = copy.deepcopy(header)
-    source.decode()
-    for keyword in REQUIRED_OF_SOURCE:
-        source.setdefault(keyword, "")
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
-        if not source.get(keyword):
-            raise ValueError(f"it has no {keyword} for a DICOM segmentation to refer to")
+    source = _conforming_copy(header)
     if _every_frame_has_a_place(source, len(class_maps)):
         segmentation = _segmentation(source, class_maps, class_names)
     else:
@@ -49,10 +38,29 @@ def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_n
             if element.keyword == "ReferencedSOPClassUID":
                 element.value = header.SOPClassUID
         segmentation.PatientOrientation = source.get("PatientOrientation", "")
-        if "NumberOfFrames" in header:
+        if len(class_maps) > 1:
             _extend_to_all_frames(segmentation, class_maps)
     with replacing(path) as draft:
         segmentation.save_as(draft)
+
+
+def _conforming_copy(header: Dataset) -> Dataset:
+    """highdicom refuses what old scanners and anonymisers leave behind."""
+    source = copy.deepcopy(header)
+    source.decode()
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
+        if not source.get(keyword):
+            raise ValueError(f"it has no {keyword} for a DICOM segmentation to refer to")
+    for keyword in ("PatientID", "PatientName", "AccessionNumber", "StudyID"):
+        source.setdefault(keyword, "")
+    for keyword, kind, separator in [("PatientBirthDate", DA, "."), ("StudyDate", DA, "."), ("StudyTime", TM, ":")]:
+        try:
+            setattr(source, keyword, kind(str(source.get(keyword) or "").replace(separator, "")))
+        except ValueError:
+            setattr(source, keyword, "")
+    if source.get("PatientSex") not in ("M", "F", "O"):
+        source.PatientSex = ""
+    return source
 
 
 def _every_frame_has_a_place(source: Dataset, frame_count: int) -> bool:
