@@ -24,12 +24,17 @@ class Blobs(NamedTuple):
     looks: np.ndarray
 
 
+def steps_of(small: np.ndarray) -> np.ndarray:
+    """How far each pixel differs from its neighbours."""
+    return cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
+
+
 def content_of(small: np.ndarray) -> np.ndarray:
-    """True away from the flat, dark surround, where a scanner draws the same text and edges on every picture."""
-    flat = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) <= 1
-    surround = (flat & (small < 24)) | (small < 4)
+    """True away from the flat surround, where a scanner draws the same text and edges on every picture."""
+    steps = steps_of(small)
+    surround = (steps == 0) | ((steps == 1) & (small < 24)) | (small < 4)
     _, parts, sizes, _ = cv2.connectedComponentsWithStats(surround.view(np.uint8), connectivity=4)
-    surround &= (sizes[:, cv2.CC_STAT_AREA] > small.size // 100)[parts]
+    surround &= (sizes[:, cv2.CC_STAT_AREA] > small.size // 100)[parts.astype(np.intp)]
     return cv2.dilate(surround.view(np.uint8), np.ones((7, 7), np.uint8)) == 0
 
 

@@ -54,7 +54,7 @@ def coco_layout(root: Path, contents: dict[Path, Any], files: Sequence[Path]) ->
     return Layout(
         f"COCO annotations in {some(shown(source, root) for source in contents)}",
         list(samples.values()),
-        len(samples) + len(spare),
+        list(dict.fromkeys([*samples, *files])),
         problems + spare,
         {label: name for name, label in labels.items()},
     )

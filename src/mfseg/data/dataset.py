@@ -42,11 +42,11 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The usable cases of a data folder. `images` counts image files, and `pairs` those that have a mask."""
+    """The usable cases of a data folder. `images` is all its image files, and `pairs` counts those with a mask."""
 
     root: Path
     layout: str
-    images: int
+    images: list[Path] = field(repr=False)
     pairs: int
     legend: Legend
     cases: list[Case] = field(repr=False)

@@ -4,13 +4,14 @@ Each thumbnail is described by its strongest blobs. Blobs that look alike are fo
 pictures whose blobs agree on one alignment are compared, so the work grows with n log n.
 """
 
+import hashlib
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from mfseg.data.blobs import BLOBS, Blobs, blobs_of, content_of
+from mfseg.data.blobs import BLOBS, Blobs, blobs_of, content_of, steps_of
 from mfseg.data.threads import in_threads
 from mfseg.reading import tissue_window
 
@@ -22,6 +23,7 @@ TILES = 6
 # The middle tile's correlation. Text or a shared frame round the picture sways only a few tiles either way.
 LEAST_LIKENESS = 0.5
 LEAST_OVERLAP = 0.35
+LEAST_DETAIL = 0.3
 
 
 class _Candidate(NamedTuple):
@@ -39,7 +41,10 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
 def find_copies(thumbnails: Sequence[np.ndarray], files: Sequence[Hashable]) -> list[tuple[int, int]]:
     """Pairs of indices that link up each set of copies. Frames of one file are not compared with each other."""
     firsts: dict[bytes, int] = {}
-    pairs = [(firsts.setdefault(small.tobytes(), index), index) for index, small in enumerate(thumbnails)]
+    pairs = [
+        (firsts.setdefault(hashlib.sha256(small.tobytes()).digest(), index), index)
+        for index, small in enumerate(thumbnails)
+    ]
     distinct = list(firsts.values())
     smalls = [thumbnails[index] for index in distinct]
     numbers: dict[Hashable, int] = {}
@@ -60,7 +65,7 @@ def _candidates(blobs: Sequence[Blobs], owners: np.ndarray) -> Iterator[_Candida
     picture = np.repeat(np.arange(len(blobs)), [len(each.looks) for each in blobs])
     cv2.setRNGSeed(0)  # The forest's splits are random.
     forest = cv2.flann.Index(looks, {"algorithm": 1, "trees": 2})
-    nearest = forest.knnSearch(looks, NEIGHBOURS + 1, params={"checks": 48})[0]
+    nearest = forest.knnSearch(looks, NEIGHBOURS + 1, params={"checks": 48})[0].astype(np.intp)
     mine, theirs = np.repeat(np.arange(len(looks)), NEIGHBOURS + 1), nearest.ravel()
     keep = (theirs >= 0) & (owners[picture[mine]] != owners[picture[theirs]])
     links = np.unique(np.minimum(mine, theirs)[keep] * len(looks) + np.maximum(mine, theirs)[keep])
@@ -104,7 +109,7 @@ def likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
     if LEAST_LIKENESS / 3 < score < LEAST_LIKENESS:
         steps = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 2e-3)
         try:
-            _, warp = cv2.findTransformECC(_detail(one), _detail(other), warp.copy(), cv2.MOTION_AFFINE, steps, None, 3)
+            _, warp = cv2.findTransformECC(_detail(one), _detail(other), warp.copy(), cv2.MOTION_AFFINE, steps)
         except cv2.error:  # Its way of saying that the two do not line up.
             return score
         return max(score, _aligned_likeness(one, other, warp))
@@ -132,6 +137,8 @@ def _aligned_likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> f
     tiles = _tile_correlations(one[window], moved[window], content[window])
     if len(tiles) >= TILES**2 / 3:
         return float(np.median(tiles))
+    if np.count_nonzero(steps_of(one[window])) < LEAST_DETAIL * width * height:
+        return 0.0  # Any plain disc or box can be laid on any other.
     # Sparse shapes on black, as in microscopy: all of it is surround, so nearly every tile has to agree.
     tiles = _tile_correlations(one[window], moved[window], overlap[window] > 0)
     return float(np.quantile(tiles, 0.1)) if len(tiles) >= TILES**2 / 2 else 0.0

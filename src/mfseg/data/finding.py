@@ -47,7 +47,7 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
             )
     if not records:
         details = "".join(f"\n  {problem}" for problem in problems[:5])
-        summary = f"no usable image with a mask among {layout.images} images"
+        summary = f"no usable image with a mask among {len(layout.images)} images"
         raise InputError(root, summary + ("" if layout.samples else f". Looked for {LOOKED_FOR}") + details)
     all_layers = [layer for record in records.values() for layer in record.layers]
     legend, odd = infer_legend(root, all_layers, meaning, options.get("classes"), layout.names)

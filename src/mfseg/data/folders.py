@@ -14,6 +14,7 @@ from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import Layout, MaskFile, Sample
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
+from mfseg.reading import NotAnImage, open_scan
 
 # A doubt that touches this share of the images is about the layout, and stops everything; a rarer one is reported.
 WIDESPREAD = 0.1
@@ -22,28 +23,39 @@ _CLASSES = {"class", "cls", "category"}
 
 
 def folder_layout(root: Path, paths: Sequence[Path], options: DataOptions) -> Layout:
-    names = names_of(root, paths)
-    if pattern := options.get("masks"):
-        masks = chosen(root, names, pattern, "--masks")
-        images = others(names, [*masks, *([] if options.get("images") else called_masks(names))])
-    else:
-        masks = called_masks(names)
-        images = others(names, masks)
-    if pattern := options.get("images"):
-        images = chosen(root, images if options.get("masks") else names, pattern, "--images")
-        images = others(images, masks) or images
-        masks = others(masks, images)
+    images, masks = _roles_by_name(root, names_of(root, paths), options)
     matches = match(images, masks)
-    if not options.get("masks"):
-        paired = [found.images[0] for found in matches.values() if len(found.images) == 1]
-        spare = others(names, [*masks, *paired, *(images if options.get("images") else ())])
-        if unnamed := _masks_by_content(images, spare):
-            images, masks = others(images, unnamed), [*masks, *unnamed]
+    if not options.get("images"):
+        spare = others(images, [found.images[0] for found in matches.values() if len(found.images) == 1])
+        unnamed = _masks_by_content(images, spare)
+        reports = [name for name in spare if _holds_no_picture(name.path)]
+        if unnamed or reports:
+            images = others(images, [*unnamed, *reports])
+            masks += [] if options.get("masks") else unnamed
             matches = match(images, masks)
     owned, problems = owners(root, images, masks, matches)
     sets = _MaskSets(root, owned, matches, options.get("mask_values"))
     samples = [Sample(image.path, list(sets.files(image, problems))) for image in owned]
-    return Layout("image files and mask files", samples, len(images), problems, sets.class_names)
+    return Layout("image files and mask files", samples, [image.path for image in images], problems, sets.class_names)
+
+
+def _roles_by_name(root: Path, names: list[Name], options: DataOptions) -> tuple[list[Name], list[Name]]:
+    """The images and the masks."""
+    image_pattern, mask_pattern = options.get("images"), options.get("masks")
+    masks = chosen(root, names, mask_pattern, "--masks") if mask_pattern else called_masks(names)
+    if not image_pattern:
+        return others(names, [*masks, *(called_masks(names) if mask_pattern else ())]), masks
+    images = chosen(root, names, image_pattern, "--images")
+    images = others(images, masks) or images
+    if not mask_pattern:
+        spare = others(names, [*images, *masks])
+        return images, [*others(masks, images), *_masks_by_content(images, spare)]
+    # The user has said that these two folders go together, whatever they are called.
+    for group in (images, masks):
+        shared = set.intersection(*(set(name.place) for name in group))
+        for name in group:
+            name.place = tuple(folder for folder in name.place if folder not in shared)
+    return images, others(masks, images)
 
 
 def names_of(root: Path, paths: Sequence[Path]) -> list[Name]:
@@ -85,6 +97,14 @@ def owners(
             problems.append(Problem(Kind.UNPAIRED, _path(mask), "is a mask with no image", left_out=True))
     problems += [Problem(Kind.UNPAIRED, _path(image), "has no mask", True) for image in images if not owned[image]]
     return {image: found for image, found in owned.items() if found}, problems
+
+
+def _holds_no_picture(path: Path) -> bool:
+    try:
+        open_scan(path)
+    except InputError as error:
+        return isinstance(error, NotAnImage)
+    return False
 
 
 def _masks_by_content(images: Sequence[Name], spare: Sequence[Name]) -> list[Name]:
@@ -158,7 +178,7 @@ class _MaskSets:
     def _rivals(self, image: Name) -> list[Name]:
         """One mask from each set. `a_mask_extra` beside `a_mask` is no rival, nor is a name that never recurs."""
         by_set = {self._set_of[mask]: mask for mask in self._owned[image]}
-        by_folder = defaultdict(list)
+        by_folder: dict[Words, list[Name]] = defaultdict(list)
         for (folder, words), mask in by_set.items():
             by_folder[folder] += [mask] if words and self._sizes[folder, words] > 1 else []
         if len(by_folder) > 1:

@@ -9,11 +9,11 @@ from pathlib import Path
 from mfseg.data.coco import coco_layout, is_coco
 from mfseg.data.folders import chosen, folder_layout, names_of
 from mfseg.data.lists import declared_classes, list_layout, listed_rows, read_json
-from mfseg.data.names import part_named
+from mfseg.data.names import fold, part_named
 from mfseg.data.options import DataOptions
 from mfseg.data.problems import Kind, Problem, shown
 from mfseg.data.samples import Layout, Sample
-from mfseg.data.tables import Paths, read_table
+from mfseg.data.tables import OtherTable, Paths, read_table
 from mfseg.data.yolo import yolo_layout
 from mfseg.errors import InputError
 from mfseg.reading import find_images
@@ -35,7 +35,7 @@ def find_layout(root: Path, options: DataOptions) -> Layout:
         layout = _listed_layout(root, lists, files, options) or _unlisted_layout(root, files, others, options)
     layout.names = layout.names or declared_classes(declarations)
     _add_parts(root, layout.samples)
-    _add_patients(root, layout.samples, tables)
+    _add_patients(root, layout, tables)
     return layout
 
 
@@ -52,7 +52,7 @@ def _listed_layout(root: Path, sources: Sequence[Path], files: Sequence[Path], o
         return None
     lists = {}
     for source in sources:
-        # Most tables that lie among images are about something else.
+        # Most tables among images are about something else; `_add_patients` reports the damaged ones.
         with suppress(InputError):
             if rows := listed_rows(source):
                 lists[source] = rows
@@ -61,7 +61,7 @@ def _listed_layout(root: Path, sources: Sequence[Path], files: Sequence[Path], o
 
 def _unlisted_layout(root: Path, files: list[Path], others: dict[str, list[Path]], options: DataOptions) -> Layout:
     layout = folder_layout(root, files, options)
-    if options.get("masks") or 2 * len(layout.samples) > layout.images:
+    if options.get("masks") or 2 * len(layout.samples) > len(layout.images):
         return layout
     if pattern := options.get("images"):
         files = [name.path for name in chosen(root, names_of(root, files), pattern, "--images")]
@@ -99,13 +99,18 @@ def _add_parts(root: Path, samples: Sequence[Sample]) -> None:
             sample.part = next(filter(None, map(part_named, reversed(folders))), None)
 
 
-def _add_patients(root: Path, samples: Sequence[Sample], tables: Sequence[Path]) -> None:
+def _add_patients(root: Path, layout: Layout, tables: Sequence[Path]) -> None:
     """From any table at the top of the folder that has an image column and a patient column."""
-    by_image = {sample.image: sample for sample in samples}
+    by_image = {sample.image: sample for sample in layout.samples}
     for path in tables:
-        with suppress(InputError):
-            if rows := [row for row in read_table(path).rows if row.patient]:
-                paths = Paths(root, by_image)
-                for row in rows:
-                    for image in paths.find(row.image):
-                        by_image[image].group = by_image[image].group or row.patient
+        try:
+            rows = [row for row in read_table(path).rows if row.patient]
+        except OtherTable:
+            continue
+        except InputError as error:
+            layout.problems.append(Problem.of(Kind.TABLE, error, root))
+            continue
+        paths = Paths(root, by_image if rows else ())
+        for row in rows:
+            for image in paths.find(row.image):
+                by_image[image].group = by_image[image].group or fold(row.patient)

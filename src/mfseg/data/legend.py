@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mfseg.data.crumbs import lesions_in
 from mfseg.data.masks import COLOUR, WHITE, Region, value_text
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.survey import Layer
 from mfseg.errors import MfsegError
-from mfseg.outlines import Outline, Outlines, pieces
+from mfseg.outlines import Outline, Outlines
 
 ONE_CLASS = ("lesion",)
 MOST_CLASSES = 255
@@ -56,9 +57,9 @@ class Legend:
             if layer.drawn or (self.meaning is Meaning.INSTANCES and not plain):
                 yield from parts
             elif len(parts) == 1:
-                yield from pieces(parts[0].pixels, parts[0].top, parts[0].left, label)
+                yield from lesions_in(parts[0])
             else:
-                yield from pieces(Outlines(shape, parts).class_map() > 0, label=label)
+                yield from lesions_in(Outline(0, 0, Outlines(shape, parts).class_map() > 0, label))
 
 
 def _outline(region: Region, label: int) -> Outline:
@@ -159,6 +160,10 @@ def _odd(root: Path, layers: Sequence[Layer], values: set[int], consequence: str
     return problems
 
 
+def _colour_value(digits: str) -> int:
+    return int(digits[:2], 16) if digits == digits[:2] * 3 else COLOUR + int(digits, 16)
+
+
 def _parse_classes(text: str, values: Sequence[int]) -> dict[int, str]:
     entries = [entry.strip() for entry in text.split(",") if entry.strip()]
     if not any("=" in entry for entry in entries):
@@ -176,8 +181,6 @@ def _parse_classes(text: str, values: Sequence[int]) -> dict[int, str]:
         if parsed is None:
             raise MfsegError(f"--classes has {entry!r} where it needs VALUE=NAME, as in 128=cyst or #ff0000=tumour")
         colour, grey, name = parsed.groups()
-        if colour and colour == colour[:2] * 3:
-            colour, grey = None, str(int(colour[:2], 16))
         if name.lower() != "background":
-            names[COLOUR + int(colour, 16) if colour else int(grey)] = name
+            names[_colour_value(colour.lower()) if colour else int(grey)] = name
     return names

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mfseg.data.names import part_named
+from mfseg.data.names import fold, part_named
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import Layout, MaskFile, Sample
 from mfseg.data.tables import Paths, Row, read_table, read_text
 from mfseg.errors import InputError
+from mfseg.reading.folders import image_stem
 
 
 def read_json(path: Path) -> Any:
@@ -26,7 +27,7 @@ def listed_rows(path: Path) -> list[Row]:
         return list(_decathlon_rows(read_json(path)))
     table = read_table(path)
     # A `label` column more often holds a diagnosis than a path.
-    has_paths = any(Path(mask).suffix[1:2].isalpha() for row in table.rows for mask in row.masks)
+    has_paths = any(image_stem(mask) != mask for row in table.rows for mask in row.masks)
     return table.rows if has_paths else []
 
 
@@ -41,7 +42,7 @@ def list_layout(root: Path, lists: dict[Path, list[Row]], files: Sequence[Path])
             image = None
             try:
                 image = locate(row.image, source, root, paths)
-                sample = samples.setdefault(image, Sample(image, group=row.patient or row.group or None))
+                sample = samples.setdefault(image, Sample(image, group=fold(row.patient or row.group) or None))
                 masks = [MaskFile(locate(mask, source, root, paths)) for mask in row.masks]
             except InputError as error:
                 problems.append(Problem(Kind.TABLE, shown(source, root), f"row {row.line}: {error.cause}", True))
@@ -65,7 +66,7 @@ def list_layout(root: Path, lists: dict[Path, list[Row]], files: Sequence[Path])
     used = {*samples, *(source.path for sample in samples.values() for source in sample.sources)}
     if unlisted := [shown(path, root) for path in files if path not in used]:
         problems.append(Problem(Kind.NOTE, root.name, f"{len(unlisted)} files are not {description}: {some(unlisted)}"))
-    return Layout(description, usable, len(samples), problems)
+    return Layout(description, usable, list(samples), problems)
 
 
 def without_mask(image: Path, root: Path) -> Problem:

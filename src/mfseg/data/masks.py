@@ -3,14 +3,17 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from mfseg.data.crumbs import without_crumbs
 from mfseg.errors import InputError
 from mfseg.outlines import Outline
-from mfseg.reading import read, read_stored
+from mfseg.reading import read_stored
+from mfseg.reading.formats import format_of
 
 # A colour is the number COLOUR + 0xRRGGBB, so that it cannot be mistaken for a grey value.
 COLOUR = 1 << 32
@@ -18,7 +21,7 @@ WHITE = 255
 MOST_VALUES = 65535
 # JPEG moves a flat level by a few steps; these are the levels that it is put back on.
 LEVEL_STEP = 255 / 12
-_SQUARE = np.ones((3, 3), np.uint8)
+_ON_A_LEVEL = ((np.arange(256) / LEVEL_STEP).round() * LEVEL_STEP).round().astype(np.uint8)
 
 
 class NotAMask(InputError):
@@ -60,8 +63,8 @@ def is_jpeg(path: Path) -> bool:
 def value_map(stored: np.ndarray, path: Path) -> np.ndarray:
     """H x W whole numbers, 0 for background, from one frame's H x W x C stored values. Soft edges are cut at half."""
     planes = _without_alpha(_whole_numbers(stored, path))
-    if planes.shape[2] > 1 and (planes[..., 1:] == planes[..., :1]).all():
-        planes = planes[..., :1]
+    if planes.shape[2] > 1 and all(np.array_equal(planes[..., 0], planes[..., channel]) for channel in (1, 2)):
+        planes = planes[..., :1].copy()
     peak = int(planes.max())
     if not peak:
         return planes[..., 0]
@@ -84,12 +87,12 @@ def regions_of(values: np.ndarray, path: Path) -> list[Region]:
 def mask_likeness(path: Path) -> int:
     """2 for exact flat patches on black, 1 for the same with soft edges, 0 for a picture."""
     try:
-        if len(read(path)) > 1 and path.suffix.lower() not in (".gz", ".nii", ".nrrd", ".mha", ".mhd", ".tif", ".tiff"):
+        if format_of(path) in ("dicom", "bare dicom", "video"):
             return 0
         stored = read_stored(path)
         stored = stored[stored.reshape(len(stored), -1).max(axis=1).argmax()]
         values = value_map(stored, path)
-    except InputError:
+    except (InputError, OSError):
         return 0
     flat = (values[1:, 1:] == values[1:, :-1]) & (values[1:, 1:] == values[:-1, 1:])
     if np.count_nonzero(values) > 0.95 * values.size or np.count_nonzero(flat) < 0.7 * flat.size:
@@ -167,23 +170,35 @@ def _is_soft(values: np.ndarray, peak: int) -> bool:
 
 
 def _cut_at_half(planes: np.ndarray, path: Path) -> np.ndarray:
-    brightness = np.ascontiguousarray(planes.max(axis=2))
+    planes = np.ascontiguousarray(planes)
+    brightness = reduce(np.maximum, cv2.split(planes))
     peak = int(brightness.max())
-    spread = np.atleast_3d(cv2.morphologyEx(np.ascontiguousarray(planes), cv2.MORPH_GRADIENT, _SQUARE)).max(axis=2)
-    flat = cv2.erode((spread <= 4).view(np.uint8), _SQUARE).view(bool) & (brightness > LEVEL_STEP * 1.5)
-    snapped = _as_values(((planes[flat][None] / LEVEL_STEP).round() * LEVEL_STEP).round().astype(np.uint8))[0]
-    levels, counts = np.unique(snapped, return_counts=True)
-    levels = levels[counts >= max(4, 0.01 * len(snapped))]
-    if 1 < len(levels) <= 8 and np.count_nonzero(flat) > 0.3 * np.count_nonzero(brightness > peak // 8):
+    smooth = np.atleast_3d(cv2.medianBlur(planes, 3))
+    spread = reduce(np.maximum, cv2.split(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))))
+    flat = (spread <= 12) & (brightness > LEVEL_STEP * 1.5)
+    snapped = _as_values(_ON_A_LEVEL[smooth[flat].astype(np.intp)][None])[0]
+    levels = _plateaus(snapped)
+    on_plateaus = np.count_nonzero(np.isin(snapped, levels)) if 1 < len(levels) <= 8 else 0
+    if on_plateaus > max(0.9 * len(snapped), 0.2 * np.count_nonzero(brightness > peak // 8)):
         return _nearest_plateau(brightness, flat, snapped, levels)
-    between = np.count_nonzero((brightness > 0.15 * peak) & (brightness < 0.7 * peak))
-    if between > max(
-        0.04 * brightness.size, min(0.3 * brightness.size, 3 * np.count_nonzero(brightness >= 0.7 * peak))
-    ):
+    between = np.count_nonzero((brightness > int(0.15 * peak)) & (brightness < int(0.7 * peak)))
+    bright = int(np.count_nonzero(brightness >= int(0.7 * peak)))
+    if between > max(0.04 * brightness.size, min(0.3 * brightness.size, 3 * bright)):
         raise NotAMask(path, "has many shades and no clear shapes, so it is a picture and not a mask")
-    # Where there is no plateau, as in a map of probabilities, the full value is white.
-    plateau = float(np.median(brightness[flat])) if len(levels) == 1 else WHITE
-    return (brightness > plateau / 2) * (levels[0] if len(levels) == 1 else np.uint8(WHITE))
+    # Where there is no one plateau, as in a map of probabilities, the full value is white.
+    plateau, value = (int(np.median(brightness[flat])), levels[0]) if len(levels) == 1 else (WHITE, np.uint8(WHITE))
+    return without_crumbs(brightness > plateau // 2) * value
+
+
+def _plateaus(snapped: np.ndarray) -> np.ndarray:
+    """The levels that many flat pixels lie on. One next to a commoner one is only its shoulder."""
+    levels, counts = np.unique(snapped, return_counts=True)
+    order = np.argsort(-counts)[: np.count_nonzero(counts >= max(4, 0.01 * len(snapped)))]
+    levels = levels[order]
+    wide = levels.astype(np.int64)[:, None]
+    channels = np.where(wide >= COLOUR, wide >> np.array([16, 8, 0]) & 255, wide)
+    close = np.abs(channels[:, None] - channels).max(axis=2, initial=0) < 1.5 * LEVEL_STEP
+    return levels[~np.tril(close, -1).any(axis=1)]
 
 
 def _nearest_plateau(brightness: np.ndarray, flat: np.ndarray, snapped: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -194,4 +209,4 @@ def _nearest_plateau(brightness: np.ndarray, flat: np.ndarray, snapped: np.ndarr
         (seeds == 0).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
     values, plateau = (plane[seeds > 0][nearest - 1] for plane in (seeds, brightness))
-    return np.where(brightness > plateau // 2, values, 0)
+    return without_crumbs(brightness > plateau // 2) * values

@@ -34,7 +34,7 @@ def match(images: Sequence[Name], masks: Sequence[Name]) -> dict[Name, Match]:
     alike = defaultdict(list)
     for mask in masks:
         alike[len(mask.folders), _shape(with_roles_marked(mask.stem))].append(mask)
-    matches = {}
+    matches: dict[Name, Match] = {}
     for group in alike.values():
         reading = _best_reading(index, group[:: -(-len(group) // VOTERS)])
         matches |= {mask: found for mask in group if (found := reading(mask)).images}
@@ -118,7 +118,7 @@ class _Index:
     def by_folder_name(self, level: int, mask: Name) -> Match:
         """`masks/a/1.png` for `images/a.png`."""
         key = tuple(word for word in with_roles_marked(mask.folders[-level]) if word != ROLE)
-        above = mask.place[: mask.place.index(key)] if key else ()
+        above = mask.place[: mask.place.index(key)] if key in mask.place else ()
         return Match(self._called(key, mask, above, ()), mask.identity)
 
     def by_shared_folder(self, mask: Name) -> Match:

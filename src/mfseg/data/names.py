@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
+from mfseg.reading.folders import image_stem
+
 Words = tuple[str, ...]
 
 # Stands for a word that tells a file's role, such as "mask", and not which scan it shows.
@@ -18,23 +20,18 @@ _GROUND_TRUTH = re.compile(r"ground[\W_]*truth")
 _CHUNK = re.compile(r"[^\W_]+")
 _RUN = re.compile(r"\d+|\D+")
 _MOST_RUNS_IN_A_NAME = 4
-_SUFFIX = re.compile(r"\.\w*[^\W\d]\w*(\.gz)?$", re.IGNORECASE)
 _PERSON_OR_LOOP = ("patient", "subject", "sub", "video", "clip", "loop", "cine")
+_WHOLE_NAME_PARTS = {"imagestr": "train", "imagests": "test", "dev": "val", "holdout": "test"}
 _PARTS = {
-    **dict.fromkeys(("train", "training", "tr"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "ts"), "test"),
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset"), "val"),
+    **dict.fromkeys(("test", "testing", "testset"), "test"),
 }
 
 
 def fold(text: str) -> str:
     """macOS stores accents apart from their letters, and Windows ignores case."""
     return unicodedata.normalize("NFC", text).casefold()
-
-
-def without_suffix(name: str) -> str:
-    """Drops `.png` and `.nii.gz`, but not the last number of a DICOM identifier."""
-    return _SUFFIX.sub("", name)
 
 
 @lru_cache(maxsize=4096)
@@ -67,8 +64,8 @@ def without_roles(words: Words) -> Words:
 
 def part_named(text: str) -> str | None:
     """train, val or test, if `text` names just one of them."""
-    parts = {_PARTS[word] for word in words_of(re.sub(r"(?i)(set|dataset)\b", " ", text)) if word in _PARTS}
-    return parts.pop() if len(parts) == 1 else None
+    parts = {_PARTS[word] for word in words_of(fold(text).replace("dataset", " ")) if word in _PARTS}
+    return parts.pop() if len(parts) == 1 else _WHOLE_NAME_PARTS.get(fold(text))
 
 
 def person_or_loop_named(path: Path) -> Words | None:
@@ -83,8 +80,8 @@ class Name:
     def __init__(self, path: Path, parts: Words) -> None:
         self.path = path
         self.parts = parts
-        self.text = without_suffix(parts[-1])
-        self.stem = words_of(self.text)
+        self.text = image_stem(parts[-1]).removesuffix(".txt")
+        self.stem = words_of(self.text) + (("seg",) if parts[-1].lower().endswith(".seg.nrrd") else ())
         self.folders = tuple(map(words_of, parts[:-1]))
         self.identity = without_roles(self.stem)
         self.place = tuple(filter(None, map(without_roles, self.folders)))

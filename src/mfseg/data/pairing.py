@@ -1,8 +1,8 @@
 """Telling masks from images by their names alone."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from mfseg.data.matching import match
@@ -14,7 +14,9 @@ def without_masks(paths: list[Path]) -> list[Path]:
     if len(paths) < 2:
         return paths
     parts = [path.absolute().parts for path in paths]
-    shared = len(os.path.commonprefix([each[:-1] for each in parts]))
+    shared = sum(
+        1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*(each[:-1] for each in parts), strict=False))
+    )
     names = [Name(path, each[shared:]) for path, each in zip(paths, parts, strict=True)]
     masks = called_masks(names)
     dropped = {mask.path for mask in match(others(names, masks), masks)}

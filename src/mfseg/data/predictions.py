@@ -1,6 +1,7 @@
 """Another tool's masks, or those that `predict` wrote, matched to a data set's cases."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from mfseg.data.dataset import Case, Dataset
 from mfseg.data.folders import names_of
 from mfseg.data.legend import Legend, Meaning, is_plain
 from mfseg.data.masks import WHITE, value_text
-from mfseg.data.matching import match
-from mfseg.data.names import Name, without_suffix
+from mfseg.data.matching import Match, match
+from mfseg.data.names import Name, Words
 from mfseg.data.pairing import called_masks
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import MaskFile, Sample
@@ -20,6 +21,9 @@ from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
 from mfseg.outlines import Outlines
 from mfseg.reading import find_images
+from mfseg.writing.layout import MASKS
+
+_FRAME = re.compile(r"frame_\d+")
 
 
 @dataclass(frozen=True)
@@ -70,40 +74,39 @@ def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path
 
 def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
     names = names_of(folder, find_images(folder))
-    # All images take part, so that the mask of a training image is not given to a test image with a like name.
-    images = names_of(dataset.root, list(dict.fromkeys(case.image for case in dataset.cases)))
+    # All images take part, so that the mask of another image is not given to a case with a like name.
+    images = names_of(dataset.root, dataset.images)
     masks = called_masks(names)
-    if 2 * len(match(images, masks)) < len({found.images[0] for found in match(images, names).values()}):
+    if 2 * len(masks) < min(len(names) - len(masks), len(images)):
         masks = names
+    by_path = {path: image.path for image in images for path in ((*image.parts[:-1], image.text), image.parts)}
     files = defaultdict(list)
-    exact = {path: image for image in images for path in _paths_from_predict(image, dataset.root)}
     loose = []
-    for mask in masks or names:
-        path = "/".join((*mask.parts[mask.parts[0] == "masks" : -1], mask.text))
-        if image := exact.get(path) or (mask.text.isdigit() and exact.get(path.rpartition("/")[0])):
-            files[image.path].append(mask)
+    for mask in masks:
+        path = (*mask.parts[mask.parts[0] == MASKS : -1], mask.text)
+        if image := by_path.get(path) or (_FRAME.fullmatch(mask.text) and by_path.get(path[:-1])):
+            files[image].append(mask)
         else:
             loose.append(mask)
-    if files:
-        return files
-    sets = defaultdict(set)
-    for mask, (candidates, rest) in match(images, loose).items():
-        if len(candidates) > 1:
-            fits = some(shown(image.path, dataset.root) for image in candidates)
-            raise InputError(mask.path, f"fits more than one image ({fits}); keep the data set's folders")
-        image = candidates[0]
-        files[image.path].append(mask)
-        in_own_folder = image.identity in mask.place
-        sets[image.path].add((mask.folders, () if in_own_folder else tuple(filter(str.isalpha, rest))))
-        if len(sets[image.path]) > 1:
-            rivals = some(shown(name.path, folder) for name in files[image.path])
+    exact = set(files)
+    for mask, (candidates, _) in (matches := match(images, loose)).items():
+        if exact.isdisjoint(image.path for image in candidates):
+            if len(candidates) > 1:
+                fits = some(shown(image.path, dataset.root) for image in candidates)
+                raise InputError(mask.path, f"fits more than one image ({fits}); keep the data set's folders")
+            files[candidates[0].path].append(mask)
+    for found in files.values():
+        if len({(mask.folders, _wording(mask, matches.get(mask))) for mask in found}) > 1:
+            rivals = some(shown(name.path, folder) for name in found)
             raise InputError(folder, f"holds more than one set of masks ({rivals}); give a folder with only one")
     return files
 
 
-def _paths_from_predict(image: Name, root: Path) -> tuple[str, str]:
-    path = shown(image.path, root)
-    return without_suffix(path), path
+def _wording(mask: Name, found: Match | None) -> Words:
+    """What tells `a_probability` from `a_binary`, but not `a_1` from `a_2`, nor the files in a folder `a`."""
+    if found is None or found.images[0].identity in mask.place:
+        return ()
+    return tuple(filter(str.isalpha, found.rest))
 
 
 def _legend(dataset: Dataset, layers: Mapping[Case, list[Layer]], folder: Path) -> Legend:

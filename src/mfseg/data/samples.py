@@ -34,10 +34,10 @@ class Sample:
 
 @dataclass
 class Layout:
-    """`names` holds the class names that the layout gives to mask values; `images` counts unpaired ones too."""
+    """`names` holds the class names that the layout gives to mask values; `images` includes unpaired ones."""
 
     description: str
     samples: list[Sample]
-    images: int
+    images: list[Path]
     problems: list[Problem] = field(default_factory=list)
     names: dict[int, str] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from pathlib import Path
 from mfseg.data.dataset import Case, Dataset
 from mfseg.data.names import fold, part_named
 from mfseg.data.problems import Kind, Problem, shown, some
-from mfseg.data.tables import Paths, Row, read_table
+from mfseg.data.tables import Paths, Row, as_read, read_table
 from mfseg.errors import InputError
 
 
@@ -61,11 +61,9 @@ def read_assignment(dataset: Dataset, path: Path) -> Assignment:
 class _CaseFinder:
     def __init__(self, dataset: Dataset) -> None:
         self._root = dataset.root
-        self._by_name = {case.name: case for case in dataset.cases}
-        # A name that is not valid Unicode is saved with backslash escapes.
-        self._by_name |= {
-            case.name.encode(errors="backslashreplace").decode().strip(): case for case in dataset.cases
-        } | self._by_name
+        # Some names do not survive a CSV file exactly: spaces at the ends, or bytes that are not Unicode.
+        self._by_name = {as_read(case.name.encode(errors="backslashreplace").decode()): case for case in dataset.cases}
+        self._by_name |= {case.name: case for case in dataset.cases}
         self._by_image = defaultdict(list)
         for case in dataset.cases:
             self._by_image[case.image].append(case)

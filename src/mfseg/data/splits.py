@@ -31,11 +31,9 @@ class Splits:
         return self.groups[case]
 
     def save(self, path: str | Path) -> None:
-        rows = (
-            {"image": case.name, "group": self.groups[case], "split": part}
-            for part in SHARES
-            for case in getattr(self, part)
-        )
+        # A lone case is in val as well as train, and is saved once.
+        parts = {case: part for part in reversed(SHARES) for case in getattr(self, part)}
+        rows = ({"image": case.name, "group": group, "split": parts[case]} for case, group in self.groups.items())
         write_csv(Path(path), ("image", "group", "split"), rows)
 
 
@@ -143,7 +141,7 @@ def _group_names(groups: Sequence[list[Case]], given: Mapping[Case, str]) -> dic
     """The table's own names, else numbers: a DICOM patient id must not end up in a run folder."""
     taken = {name.casefold() for name in given.values()}
     fresh = (name for number in range(len(groups) + len(taken)) if (name := f"g{number:04d}") not in taken)
-    names = {}
+    names: dict[Case, str] = {}
     for group in groups:
         name = next((given[case] for case in group if case in given), None) or next(fresh)
         names |= {case: given.get(case, name) for case in group}

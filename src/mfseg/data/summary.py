@@ -30,7 +30,7 @@ def summarise(dataset: Dataset, splits: Splits) -> dict[str, Any]:
         "folder": str(dataset.root),
         "layout": dataset.layout,
         "example": [example.name, *(shown(layer.path, dataset.root) for layer in dataset.records[example].layers)],
-        "images": dataset.images,
+        "images": len(dataset.images),
         "pairs": dataset.pairs,
         "cases": len(dataset.cases),
         "cases_without_lesion": len(empty),

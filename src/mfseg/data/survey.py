@@ -11,11 +11,11 @@ import numpy as np
 from mfseg.data.duplicates import thumbnail
 from mfseg.data.fitting import OtherShape, fit
 from mfseg.data.masks import NotAMask, Region, regions_of, value_map
-from mfseg.data.names import without_suffix
 from mfseg.data.problems import Kind, Problem, shown
 from mfseg.data.samples import Drawing, MaskFile, Sample
 from mfseg.errors import InputError
 from mfseg.reading import read, read_stored
+from mfseg.reading.folders import image_stem
 
 SAME_LESION_IOU = 0.5
 
@@ -116,7 +116,7 @@ def _mask_layers(root: Path, mask: MaskFile, canvas: Canvas, problems: list[Prob
 
 
 def _numbers(path: Path) -> list[str]:
-    return re.findall(r"\d+", without_suffix(path.name))
+    return re.findall(r"\d+", image_stem(path.name))
 
 
 def _last_number(path: Path) -> int | None:
@@ -125,7 +125,7 @@ def _last_number(path: Path) -> int | None:
 
 def _names_a_frame(source: MaskFile | Drawing, sample: Sample) -> bool:
     """`loop7/00003.png` and `loop7_3.png` do; `loop7_mask.png` does not."""
-    in_own_folder = source.path.parent.name == without_suffix(sample.image.name)
+    in_own_folder = source.path.parent.name == image_stem(sample.image.name)
     return in_own_folder or len(_numbers(source.path)) > len(_numbers(sample.image))
 
 

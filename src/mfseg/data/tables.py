@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mfseg.data.names import fold, without_suffix
+from mfseg.data.names import fold
 from mfseg.errors import InputError
 from mfseg.files import FORMULA_STARTS
+from mfseg.reading.folders import image_stem
 
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 50
@@ -23,6 +24,10 @@ HEADINGS = {
     "group": ("groups?(id)?",),
     "patient": ("(patient|subject)s?(id|no|number|name)?|pid", "(case|study|video|lesion)(id)?"),
 }
+
+
+class OtherTable(InputError):
+    """A sound CSV file that is about something else."""
 
 
 class Row(NamedTuple):
@@ -64,17 +69,18 @@ def read_table(path: Path) -> Table:
                     break
     except csv.Error as error:
         raise InputError(path, f"is not readable as CSV: {error}") from error
-    raise InputError(path, "has no header row with an image column and a mask, split, group or patient column")
+    raise OtherTable(path, "has no header row with an image column and a mask, split, group or patient column")
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
-        yield reader.line_num, [_unguarded(cell.strip()) for cell in cells]
+        yield reader.line_num, [as_read(cell) for cell in cells]
 
 
-def _unguarded(cell: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running it as a formula."""
+def as_read(cell: str) -> str:
+    """Without spaces round it, or the apostrophe that keeps a spreadsheet from running it as a formula."""
+    cell = cell.strip()
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
@@ -116,7 +122,7 @@ class Paths:
             inside = path.parts[len(root.parts) :] if path.parts[: len(root.parts)] == root.parts else path.parts
             self._exact["/".join(inside)] = path
             *folders, name = map(fold, inside)
-            for last in {name, without_suffix(name)}:
+            for last in {name, image_stem(name)}:
                 self._by_whole[*folders, last].append(path)
                 for start in range(len(folders) + 1):
                     self._by_ending[*folders[start:], last].append(path)

@@ -30,7 +30,7 @@ def yolo_layout(root: Path, files: Sequence[Path], texts: Sequence[Path], config
         for image in owned
     ]
     names = _class_names(configs, texts) if samples else []
-    return Layout("YOLO polygons", samples, len(images), problems, dict(enumerate(names, 1)))
+    return Layout("YOLO polygons", samples, list(files), problems, dict(enumerate(names, 1)))
 
 
 def _class_names(configs: Sequence[Path], texts: Sequence[Path]) -> list[str]:

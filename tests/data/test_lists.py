@@ -1,0 +1,163 @@
+import json
+
+import numpy as np
+import pytest
+from data.making import SHAPE, box, names, pairs_of, save, texture, write
+from hypothesis import given
+from hypothesis import strategies as st
+from skimage.measure import points_in_poly
+
+from mfseg.data import find_dataset, split
+from mfseg.data.polygons import filled, run_length_decoded
+from mfseg.errors import InputError
+from mfseg.outlines import Outlines
+
+# The names lead to the wrong masks, so only the list can give this.
+CROSSED = {"x/a.png": ["y/b.png"], "x/b.png": ["y/a.png"]}
+BOX = [50, 8, 68, 8, 68, 20, 50, 20]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,mask\nx/a.png,y/b.png\nx/b.png,y/a.png\n",
+        "\ufeffImage Path;Mask_File\r\nx\\a.png;y\\b.png\r\n;\r\n\r\nx\\b.png;y\\a.png",
+        "Thyroid study, 2024\n\nid\tMASK\tIMAGE\tlabel\n1\ty/b.png\tx/a.png\tbenign\n2\ty/a.png\tx/b.png\tcyst\n",
+        'sep=,\nfilename, label\n"C:\\old\\x\\A.PNG", /mnt/old/y/b.png \n./x/b,y/a.png\n',
+    ],
+)
+def test_a_csv_of_paths_as_people_save_it(tmp_path, text):
+    (write(tmp_path, CROSSED) / "list.csv").write_bytes(text.encode())
+    for dataset in (find_dataset(tmp_path), find_dataset(tmp_path / "list.csv")):
+        assert (pairs_of(dataset), dataset.problems) == (CROSSED, [])
+
+
+def test_bad_rows_are_named_and_the_rest_used(tmp_path):
+    write(tmp_path, {"a.png": ["1.png", "2.png"], "b.png": [], "c.png": ["3.png"]})
+    rows = ["image,mask", "a.png,1.png", "a.png,2.png", "b.png,", "c.png,3.png", "c.png,gone.png"]
+    (tmp_path / "list.csv").write_text("\n".join(rows))
+    dataset = find_dataset(tmp_path)
+    assert pairs_of(dataset) == {"a.png": ["1.png", "2.png"]}
+    assert [str(problem) for problem in dataset.problems[:2]] == [
+        "list.csv: row 6: gone.png is missing",
+        "b.png: has no mask",
+    ]
+
+
+def test_a_list_that_cannot_be_read_is_not_passed_over_in_silence(tmp_path):
+    (write(tmp_path, CROSSED) / "list.csv").write_bytes("image,mask\nx/é.png,y/b.png".encode("cp1252"))
+    with pytest.raises(InputError, match="UTF-8"):
+        find_dataset(tmp_path / "list.csv")
+    write(tmp_path, {"c.png": ["c_mask.png"]})
+    assert any("list.csv: is not UTF-8" in str(problem) for problem in find_dataset(tmp_path).problems)
+
+
+def test_lists_named_after_splits_are_joined_and_rival_lists_stop(tmp_path):
+    write(tmp_path, CROSSED)
+    (tmp_path / "train.csv").write_text("image,mask\nx/a.png,y/b.png")
+    (tmp_path / "test.csv").write_text("image,mask\nx/b.png,y/a.png")
+    assert names(split(find_dataset(tmp_path)).test) == ["x/b.png"]
+    (tmp_path / "other.csv").write_text("image,mask\nx/b.png,y/b.png")
+    with pytest.raises(InputError, match=r"other.csv.*test.csv.*--annotations"):
+        find_dataset(tmp_path)
+    assert pairs_of(find_dataset(tmp_path, annotations="other.csv")) == {"x/b.png": ["y/b.png"]}
+
+
+def test_a_table_of_diagnoses_is_no_list_of_masks(tmp_path):
+    write(tmp_path, {"a.png": ["a_mask.png"]})
+    (tmp_path / "labels.csv").write_text("image,label\na.png,susp.malignant")
+    assert pairs_of(find_dataset(tmp_path)) == {"a.png": ["a_mask.png"]}
+
+
+def test_a_decathlon_list(tmp_path):
+    entries = [{"image": f"./{image}", "label": f"./{masks[0]}"} for image, masks in CROSSED.items()]
+    content = {"labels": {"0": "background", "1": "nodule"}, "training": entries, "test": ["./z.png"]}
+    (write(tmp_path, CROSSED) / "dataset.json").write_text(json.dumps(content))
+    dataset = find_dataset(tmp_path)
+    assert (pairs_of(dataset), dataset.class_names) == (CROSSED, ("nodule",))
+
+
+def test_nnunet_names_its_classes(tmp_path):
+    save(tmp_path / "imagesTr/a_0000.png", texture(0))
+    save(tmp_path / "imagesTs/b_0000.png", texture(1))
+    save(tmp_path / "labelsTr/a.png", box() * np.uint8(2))
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "tumour": 2, "cyst": 1}}))
+    dataset = find_dataset(tmp_path)
+    assert dataset.class_names == ("cyst", "tumour")
+    assert np.array_equal(dataset.outlines(dataset.cases[0]).class_map(), 2 * box())
+
+
+def coco(path, *images):
+    """Each image is a file name followed by its (category, segmentation) pairs."""
+    content = {
+        "categories": [{"id": 0, "name": "all"}, {"id": 3, "name": "cyst"}, {"id": 7, "name": "tumour"}],
+        "images": [{"id": n, "file_name": image[0], "height": 48, "width": 80} for n, image in enumerate(images)],
+        "annotations": [
+            {"image_id": n, "category_id": category, "segmentation": outline}
+            for n, image in enumerate(images)
+            for category, outline in image[1:]
+        ],
+    }
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(content))
+
+
+def test_coco(tmp_path):
+    write(tmp_path, {f"images/{name}.png": [] for name in "abcd"})
+    touching = [32, 8, 50, 8, 50, 20, 32, 20]
+    runs = {"size": [48, 80], "counts": [48 * 2 + 1, 3, 48 * 78 - 4]}
+    coco(tmp_path / "notes/a.json", ("a.png", (7, [BOX]), (7, [touching]), (3, runs)), ("b.png",), ("c.png", (3, [])))
+    dataset = find_dataset(tmp_path)
+    drawn, empty = map(dataset.outlines, dataset.cases)
+    assert (dataset.class_names, len(drawn.lesions), len(empty.lesions)) == (("cyst", "tumour"), 3, 0)
+    assert np.array_equal(drawn.class_map(), 2 * box(left=32, width=36) + box(1, 2, 3, 1))
+    assert list(map(str, dataset.problems)) == [
+        "notes/a.json: an annotation of c.png is unusable: it has a box and no outline",
+        "images/d.png: has no mask",
+    ]
+
+
+def test_coco_files_for_each_split_and_rival_ones(tmp_path):
+    write(tmp_path, {"train/1.png": [], "val/1.png": []})
+    for part in ("train", "val"):
+        coco(tmp_path / f"annotations/instances_{part}.json", ("1.png", (3, [BOX])))
+    parts = split(find_dataset(tmp_path))
+    assert (names(parts.train), names(parts.val)) == (["train/1.png"], ["val/1.png"])
+    coco(tmp_path / "second.json", ("val/1.png",))
+    with pytest.raises(InputError, match="--annotations"):
+        find_dataset(tmp_path)
+
+
+def test_packed_run_lengths():
+    # Worked by hand from the format: 5, then 40 as "X1", 3, then 38 as the change -2, then 10 as the change 7.
+    expected = np.repeat([False, True, False, True, False], [5, 40, 3, 38, 10]).reshape((8, 12), order="F")
+    assert np.array_equal(Outlines((8, 12), [run_length_decoded("5X13N7", (8, 12), 1)]).class_map(), expected)
+
+
+def test_yolo(tmp_path):
+    write(tmp_path, {f"train/images/{name}.jpg": [] for name in "abcde"})
+    outline = " ".join(map(str, (np.reshape(BOX, (-1, 2)) / [80, 48]).ravel()))
+    (tmp_path / "train/labels").mkdir()
+    for name, text in {"a": f"1 {outline}\n\n", "b": "", "c": "0 0.5 0.5 0.1 0.1", "d": "0 50 8 68 8 68 20"}.items():
+        (tmp_path / f"train/labels/{name}.txt").write_text(text)
+    (tmp_path / "data.yaml").write_text("names:\n  0: cyst\n  1: tumour\n")
+    (tmp_path / "README.txt").write_text("hello")
+    dataset = find_dataset(tmp_path)
+    drawn, empty = map(dataset.outlines, dataset.cases)
+    assert (dataset.class_names, len(empty.lesions)) == (("cyst", "tumour"), 0)
+    assert np.array_equal(drawn.class_map(), 2 * box())
+    assert [problem.cause[:19] for problem in dataset.problems] == [
+        "line 1 is a box and",
+        "line 1 is not a cla",
+        "has no mask",
+    ]
+
+
+@given(st.integers(0, 10**6), st.integers(3, 9))
+def test_polygons_fill_the_pixel_centres_that_scikit_image_finds_inside(seed, corners):
+    ring = np.random.default_rng(seed).uniform(-20, 100, (corners, 2))
+    centres = np.indices(SHAPE)[::-1].reshape(2, -1).T + 0.5
+    outline = filled([ring], SHAPE, 1)
+    assert np.array_equal(
+        Outlines(SHAPE, [outline] if outline else []).class_map(), points_in_poly(centres, ring).reshape(SHAPE)
+    )
