@@ -44,6 +44,12 @@ def test_bad_rows_are_named_and_the_rest_used(tmp_path):
     ]
 
 
+def test_a_missing_mask_is_not_replaced_by_a_file_of_the_same_name(tmp_path):
+    write(tmp_path, {"a.png": ["masks/a.png"], "b.png": []})
+    (tmp_path / "list.csv").write_text("image,mask\na.png,masks/a.png\nb.png,masks/b.png")
+    assert list(map(str, find_dataset(tmp_path).problems)) == ["list.csv: row 3: masks/b.png is missing"]
+
+
 def test_a_list_that_cannot_be_read_is_not_passed_over_in_silence(tmp_path):
     (write(tmp_path, CROSSED) / "list.csv").write_bytes("image,mask\nx/é.png,y/b.png".encode("cp1252"))
     with pytest.raises(InputError, match="UTF-8"):

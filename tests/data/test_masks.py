@@ -188,6 +188,7 @@ def test_options_that_do_not_fit_are_refused(tmp_path, options, message):
         ([labelled(1, 2), labelled(1)], 2, "--mask-values instances"),
         ([labelled(255, 77), *[box()] * 10], 1, "masks/00.png: has the value 77"),
         ([~box(), ~LEFT], 1, "--classes 0=lesion"),
+        ([cv2.GaussianBlur(texture(0), (0, 0), 4) + 90, box()], 1, "masks/00.png: has many shades"),
         ([texture(0), box()], 1, "masks/00.png: has many shades"),
     ],
 )

@@ -119,6 +119,14 @@ def test_flat_drawings_as_images_are_not_taken_for_masks(tmp_path):
     assert pairs_of(find_dataset(tmp_path)) == {"a.jpg": ["a.PNG"], "b.jpg": ["b.PNG"]}
 
 
+def test_a_damaged_mask_in_a_folder_of_unknown_name_costs_only_its_case(tmp_path):
+    write(tmp_path, each("zz/{n}.png", "aa/{n}.png"))
+    (tmp_path / "aa/2.png").write_bytes(b"")
+    dataset = find_dataset(tmp_path)
+    assert len(dataset.cases) == 3
+    assert [(problem.kind, problem.file) for problem in dataset.problems] == [("unreadable", "aa/2.png")]
+
+
 def test_clutter_is_passed_over_and_nothing_is_written(tmp_path):
     numbered(tmp_path, 2)
     for name in (".DS_Store", "images/._0.png", "masks/Thumbs.db", "notes.txt", "meta.json"):

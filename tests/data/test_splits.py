@@ -124,6 +124,7 @@ def test_a_lone_train_folder_is_split(tmp_path):
     "text",
     [
         "image,group,split\nimages/0.png,a,train\nimages/1.png,b,val\nimages/2.png,c,test\n",
+        "```\nimage|group|split\n|(id)|\n0|a|\uff54rain\n1|b|val\n2|c|test\n```",
         "\ufeffSplit;Image;Group\r\nTRAIN;images\\0.png;a\r\n;;\r\n"
         "Validation;images\\1.png;b\r\n\r\nTest ;images\\2.png;c",
         "My splits\nmade 2024, May\n\nfile name\tgroup\tset\n"
@@ -174,7 +175,7 @@ def test_validation_is_carved_from_train_by_group(forty, tmp_path):
 def test_leaks_in_a_table_are_reported_and_the_table_obeyed(tmp_path):
     shutil.copy(numbered(tmp_path / "data", 4) / "images/0.png", tmp_path / "data/images/3.png")
     dataset = find_dataset(tmp_path / "data")
-    path = table(tmp_path, "image,group,split\n0,a,train\n1,b,train\n2,B,val\n3,c,test")
+    path = table(tmp_path, "image,group,split\n0,a,train\n1,07,train\n2,7.0,val\n3,c,test")
     splits = split(dataset, path)
     assert list(parts_of(splits).values()) == ["train", "train", "val", "test"]
     assert [(problem.kind, problem.file, problem.cause.split(" are ")[1]) for problem in splits.problems] == [

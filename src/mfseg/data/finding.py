@@ -27,6 +27,8 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
     """`root` is a folder, or a list (CSV, Decathlon or COCO) that lies in one. Nothing is written."""
     if unknown := set(options) - set(HELP):
         raise MfsegError(f"there is no data option {some(sorted(unknown))}; there are {', '.join(HELP)}")
+    if wrong := [name for name, value in options.items() if not isinstance(value, str | None)]:
+        raise MfsegError(f"the data option {some(wrong)} must be text; put quotes round it")
     meaning = parse_meaning(options.get("mask_values"))
     root = Path(os.path.abspath(root))  # noqa: PTH100  Path.resolve would follow links out of the folder.
     if not root.exists():

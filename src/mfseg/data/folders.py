@@ -1,7 +1,7 @@
 """The layout of a folder of image files and mask files, from their names and, failing that, their content."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -110,17 +110,28 @@ def _holds_no_picture(path: Path) -> bool:
 def _masks_by_content(images: Sequence[Name], spare: Sequence[Name]) -> list[Name]:
     """Those of the `spare` files that look more like masks than the images that their names lead to."""
     likeness = dict(zip(spare, in_threads(mask_likeness, [name.path for name in spare]), strict=True))
+    folders = defaultdict(list)
+    for name in spare:
+        folders[name.parts[:-1]].append(name)
+    # A damaged or odd file in a folder of masks is a bad mask, not an image.
+    by_folder = [name for inside in folders.values() if _most(likeness[n] > 0 for n in inside) for name in inside]
     best: list[Name] = []
-    for least in sorted(set(likeness.values()) - {0}):
-        masks = [name for name in spare if likeness[name] >= least]
+    for masks in (by_folder, *([name for name in spare if likeness[name] >= least] for least in (1, 2))):
         matches = match(others(images, masks), masks)
-        found = []
-        for mask, (candidates, _) in matches.items():
-            image = candidates[0]
-            if likeness[mask] > (likeness[image] if image in likeness else mask_likeness(image.path)):
-                found.append(mask)
-        best = max(best, found, key=len)
+        plainer = {
+            mask: likeness[mask] > (likeness[image] if image in likeness else mask_likeness(image.path))
+            for mask, ((image, *_), _) in matches.items()
+        }
+        if masks is by_folder and _most(plainer.values()):
+            best = masks
+        else:
+            best = max(best, [mask for mask in plainer if plainer[mask]], key=len)
     return best
+
+
+def _most(votes: Iterable[bool]) -> bool:
+    counts = Counter(votes)
+    return counts[True] > counts[False]
 
 
 def _path(name: Name) -> str:

@@ -9,11 +9,11 @@ from pathlib import Path
 from mfseg.data.coco import coco_layout, is_coco
 from mfseg.data.folders import chosen, folder_layout, names_of
 from mfseg.data.lists import declared_classes, list_layout, listed_rows, read_json
-from mfseg.data.names import fold, part_named
+from mfseg.data.names import part_named
 from mfseg.data.options import DataOptions
 from mfseg.data.problems import Kind, Problem, shown
 from mfseg.data.samples import Layout, Sample
-from mfseg.data.tables import OtherTable, Paths, read_table
+from mfseg.data.tables import OtherTable, Paths, group_key, read_table
 from mfseg.data.yolo import yolo_layout
 from mfseg.errors import InputError
 from mfseg.reading import find_images
@@ -44,7 +44,7 @@ def _named_layout(root: Path, source: Path, files: Sequence[Path]) -> Layout:
         return list_layout(root, {source: rows}, files)
     if source.suffix.lower() == ".json" and is_coco(content := read_json(source)):
         return coco_layout(root, {source: content}, files)
-    raise InputError(source, "is not a CSV with image and mask columns, a Decathlon list or a COCO file")
+    raise InputError(source, "lists no masks: it must be a CSV of image and mask paths, a Decathlon list or COCO")
 
 
 def _listed_layout(root: Path, sources: Sequence[Path], files: Sequence[Path], options: DataOptions) -> Layout | None:
@@ -113,4 +113,4 @@ def _add_patients(root: Path, layout: Layout, tables: Sequence[Path]) -> None:
         paths = Paths(root, by_image if rows else ())
         for row in rows:
             for image in paths.find(row.image):
-                by_image[image].group = by_image[image].group or fold(row.patient)
+                by_image[image].group = by_image[image].group or group_key(row.patient)

@@ -20,6 +20,7 @@ ONE_CLASS = ("lesion",)
 MOST_CLASSES = 255
 MOST_LIKELY_CLASSES = 32
 MANY_LESIONS = 5
+NEARLY_WHITE = range(240, WHITE + 1)
 
 
 class Meaning(StrEnum):
@@ -52,9 +53,8 @@ class Legend:
             everything = Outlines(shape, [_outline(region, 1) for region in layer.regions]).class_map()
             by_label.setdefault(self.labels[0], []).append(Outline(0, 0, everything == 0, self.labels[0]))
         by_label.pop(0, None)
-        plain = len(layer.regions) == 1 and is_plain(layer.regions[0].value) and layer.regions[0].value != 1
         for label, parts in by_label.items():
-            if layer.drawn or (self.meaning is Meaning.INSTANCES and not plain):
+            if layer.drawn or (self.meaning is Meaning.INSTANCES and len(layer.regions) > 1):
                 yield from parts
             elif len(parts) == 1:
                 yield from lesions_in(parts[0])
@@ -68,7 +68,7 @@ def _outline(region: Region, label: int) -> Outline:
 
 def is_plain(value: int) -> bool:
     """The usual ways to say "lesion" in a binary mask."""
-    return value in (1, 65535) or 240 <= value <= WHITE
+    return value in (1, 65535) or value in NEARLY_WHITE
 
 
 def parse_meaning(text: str | None) -> Meaning | None:
@@ -113,12 +113,14 @@ def infer_legend(
 def _guess(root: Path, layers: Sequence[Layer], files_with: Counter[int], problems: list[Problem]) -> Meaning:
     if _is_binary(layers, set(files_with)):
         return Meaning.BINARY
+    if any(layer.drawn for layer in layers):
+        return Meaning.CLASSES
     regions = [region for layer in layers if len(layer.regions) > 1 for region in layer.regions]
     whole = bool(regions) and np.mean([region.in_one_piece for region in regions]) >= 0.9
     counts = {len(layer.regions) for layer in layers}
     counted = whole and all(layer.regions[-1].value == len(layer.regions) for layer in layers)
     if (
-        any("instance" in shown(layer.path, root.parent).lower() for layer in layers[:1])
+        any("instance" in shown(layer.path, root).lower() for layer in layers[:1])
         or (len(files_with) > MOST_LIKELY_CLASSES and regions)
         or (whole and any(WHITE < value < 65535 for value in files_with))
         or (counted and all(layer.deep_picture for layer in layers))
@@ -140,12 +142,10 @@ def _guess(root: Path, layers: Sequence[Layer], files_with: Counter[int], proble
 
 
 def _is_binary(layers: Sequence[Layer], values: set[int]) -> bool:
-    """Whether `values` are all ways to say "lesion": no file has two of them, and no two are grey or colours."""
-    if any(
-        len({min(r.value, 240) if r.value <= WHITE else r.value for r in layer.regions if r.value in values}) > 1
-        for layer in layers
-    ):
-        return False
+    """Whether `values` are all ways to say "lesion": no file has two, and each is 1, white or the only colour."""
+    for layer in layers:
+        if len({WHITE if region.value in NEARLY_WHITE else region.value for region in layer.regions} & values) > 1:
+            return False
     unusual = [value for value in values if not is_plain(value)]
     return len(values) == 1 or not unusual or (len(unusual) == 1 and unusual[0] >= COLOUR)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mfseg.data.names import fold, part_named
+from mfseg.data.names import part_named
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import Layout, MaskFile, Sample
-from mfseg.data.tables import Paths, Row, read_table, read_text
+from mfseg.data.tables import Paths, Row, group_key, read_table, read_text
 from mfseg.errors import InputError
 from mfseg.reading.folders import image_stem
 
@@ -42,7 +42,9 @@ def list_layout(root: Path, lists: dict[Path, list[Row]], files: Sequence[Path])
             image = None
             try:
                 image = locate(row.image, source, root, paths)
-                sample = samples.setdefault(image, Sample(image, group=fold(row.patient or row.group) or None))
+                sample = samples.setdefault(image, Sample(image, group=group_key(row.patient or row.group) or None))
+                if row.split and not part_named(row.split):
+                    raise InputError(source, f"the split of {row.image} is {row.split!r}, not train, val or test")
                 masks = [MaskFile(locate(mask, source, root, paths)) for mask in row.masks]
             except InputError as error:
                 problems.append(Problem(Kind.TABLE, shown(source, root), f"row {row.line}: {error.cause}", True))
@@ -55,9 +57,6 @@ def list_layout(root: Path, lists: dict[Path, list[Row]], files: Sequence[Path])
                     f"{shown(image, root)} is listed in {shown(listed_in[image], root)} and again, differently, in "
                     f"{shown(source, root)} (row {row.line}). Remove one, or choose a list with --annotations",
                 )
-            if row.split and not part_named(row.split):
-                cause = f"row {row.line}: the split {row.split!r} is not train, val or test"
-                problems.append(Problem(Kind.TABLE, shown(source, root), cause))
             sample.part = part
             sample.sources += [mask for mask in masks if mask not in sample.sources]
     problems += [without_mask(image, root) for image in samples if not samples[image].sources and image not in broken]

@@ -172,22 +172,29 @@ def _is_soft(values: np.ndarray, peak: int) -> bool:
 def _cut_at_half(planes: np.ndarray, path: Path) -> np.ndarray:
     planes = np.ascontiguousarray(planes)
     brightness = reduce(np.maximum, cv2.split(planes))
-    peak = int(brightness.max())
     smooth = np.atleast_3d(cv2.medianBlur(planes, 3))
     spread = reduce(np.maximum, cv2.split(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))))
     flat = (spread <= 12) & (brightness > LEVEL_STEP * 1.5)
     snapped = _as_values(_ON_A_LEVEL[smooth[flat].astype(np.intp)][None])[0]
     levels = _plateaus(snapped)
-    on_plateaus = np.count_nonzero(np.isin(snapped, levels)) if 1 < len(levels) <= 8 else 0
-    if on_plateaus > max(0.9 * len(snapped), 0.2 * np.count_nonzero(brightness > peak // 8)):
+    # A drawn plateau sits on a few exact values; the smooth parts of a photograph drift through many.
+    commonest = np.sort(np.bincount(brightness[flat], minlength=256))[-6:].sum()
+    drifting = len(snapped) > 0.02 * brightness.size and commonest < 0.5 * len(snapped)
+    several = not drifting and 1 < len(levels) <= 8
+    if several and len(snapped) > 0.2 * np.count_nonzero(brightness > LEVEL_STEP * 1.5):
         return _nearest_plateau(brightness, flat, snapped, levels)
-    between = np.count_nonzero((brightness > int(0.15 * peak)) & (brightness < int(0.7 * peak)))
-    bright = int(np.count_nonzero(brightness >= int(0.7 * peak)))
-    if between > max(0.04 * brightness.size, min(0.3 * brightness.size, 3 * bright)):
+    if _is_picture(brightness, drifting):
         raise NotAMask(path, "has many shades and no clear shapes, so it is a picture and not a mask")
     # Where there is no one plateau, as in a map of probabilities, the full value is white.
     plateau, value = (int(np.median(brightness[flat])), levels[0]) if len(levels) == 1 else (WHITE, np.uint8(WHITE))
     return without_crumbs(brightness > plateau // 2) * value
+
+
+def _is_picture(brightness: np.ndarray, drifting: bool) -> bool:
+    """Even a very soft mask is mostly dark or bright, with the shades between only along its edges."""
+    peak = int(brightness.max())
+    lit, bright = (np.count_nonzero(brightness > int(share * peak)) / brightness.size for share in (0.15, 0.7))
+    return bool((drifting and lit > 0.5) or lit - bright > max(0.04, min(0.3, 3 * float(bright))))
 
 
 def _plateaus(snapped: np.ndarray) -> np.ndarray:

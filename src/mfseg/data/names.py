@@ -30,8 +30,8 @@ _PARTS = {
 
 
 def fold(text: str) -> str:
-    """macOS stores accents apart from their letters, and Windows ignores case."""
-    return unicodedata.normalize("NFC", text).casefold()
+    """macOS stores accents apart from their letters, Windows ignores case, and some keyboards type wide letters."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 @lru_cache(maxsize=4096)

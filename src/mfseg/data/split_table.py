@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mfseg.data.dataset import Case, Dataset
-from mfseg.data.names import fold, part_named
+from mfseg.data.names import part_named
 from mfseg.data.problems import Kind, Problem, shown, some
-from mfseg.data.tables import Paths, Row, as_read, read_table
+from mfseg.data.tables import Paths, Row, as_read, group_key, read_table
 from mfseg.errors import InputError
 
 
@@ -26,6 +26,7 @@ def read_assignment(dataset: Dataset, path: Path) -> Assignment:
     table = read_table(path)
     if not table.columns & {"split", "group", "patient"}:
         raise InputError(path, "has no split, group or patient column")
+    has_parts = any(row.split for row in table.rows)
     finder = _CaseFinder(dataset)
     found = Assignment()
     lines: dict[Case, int] = {}
@@ -34,7 +35,7 @@ def read_assignment(dataset: Dataset, path: Path) -> Assignment:
         part = part_named(row.split)
         try:
             cases = finder.cases(row, path)
-            if "split" in table.columns and not part:
+            if has_parts and not part:
                 raise InputError(path, f"the split of {row.image} is {row.split!r}, not train, val or test")
         except InputError as error:
             found.problems.append(Problem(Kind.TABLE, path.name, f"row {row.line}: {error.cause}", left_out=True))
@@ -45,9 +46,9 @@ def read_assignment(dataset: Dataset, path: Path) -> Assignment:
                 raise InputError(path, f"{case.name} is {where}; remove one of the rows")
             lines[case] = row.line
             if group := row.group or row.patient:
-                found.groups[case] = spellings.setdefault(fold(group), group)
+                found.groups[case] = spellings.setdefault(group_key(group), group)
             if row.patient:
-                found.patients[case] = fold(row.patient)
+                found.patients[case] = group_key(row.patient)
     if not lines:
         details = "".join(f"\n  {problem.cause}" for problem in found.problems[:3])
         raise InputError(path, f"no row is usable with {dataset.root}, which has {dataset.cases[0].name}{details}")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mfseg.data.names import fold
+from mfseg.data.names import fold, part_named
 from mfseg.errors import InputError
 from mfseg.files import FORMULA_STARTS
 from mfseg.reading.folders import image_stem
@@ -84,6 +84,11 @@ def as_read(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
+def group_key(cell: str) -> str:
+    """One key for `P7` and `p7`, and for `007`, `7` and the `7.0` of a column with gaps."""
+    return re.sub(r"^0*(\d+)([.,]0+)?$", r"\1", fold(cell))
+
+
 def _columns(header: list[str]) -> dict[str, list[int]]:
     headings = [re.sub(r"[\W_]", "", fold(cell)) for cell in header]
     columns: dict[str, list[int]] = {}
@@ -98,7 +103,8 @@ def _rows(
     path: Path, lines: Iterable[tuple[int, list[str]]], header: list[str], columns: dict[str, list[int]]
 ) -> Iterator[Row]:
     for number, cells in lines:
-        if not any(cells) or cells == header or (cells[0].startswith("#") and not any(cells[1:])):
+        remark = not any(cells[1:]) and (len(cells) < 2 or cells[0].startswith("#"))
+        if not any(cells) or cells == header or (remark and image_stem(cells[0]) == cells[0]):
             continue
         if any(cells[len(header) :]):
             raise InputError(path, f"row {number} has more cells than the header; put quotes around a name with commas")
@@ -108,7 +114,8 @@ def _rows(
             if len(set(found[role])) > 1:
                 raise InputError(path, f"row {number} has two {role} columns that disagree; remove one")
         image, split, group, patient = (next(iter(found[role]), "") for role in ("image", "split", "group", "patient"))
-        yield Row(number, image, found["mask"], split, group, patient)
+        if image or found["mask"] or part_named(split):
+            yield Row(number, image, found["mask"], split, group, patient)
 
 
 class Paths:
@@ -118,10 +125,12 @@ class Paths:
         self._exact: dict[str, Path] = {}
         self._by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         self._by_whole: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        self._top_folders: set[str] = set()
         for path in paths:
             inside = path.parts[len(root.parts) :] if path.parts[: len(root.parts)] == root.parts else path.parts
             self._exact["/".join(inside)] = path
             *folders, name = map(fold, inside)
+            self._top_folders.update(folders[:1])
             for last in {name, image_stem(name)}:
                 self._by_whole[*folders, last].append(path)
                 for start in range(len(folders) + 1):
@@ -135,4 +144,7 @@ class Paths:
         if found := self._by_whole.get(parts) or self._by_ending.get(parts):
             return found
         # Leading folders that are not in the data folder: the path was written from somewhere else.
-        return next((found for start in range(len(parts)) if (found := self._by_whole.get(parts[start:]))), [])
+        for start in range(1, len(parts)):
+            if found := self._by_whole.get(parts[start:]):
+                return [] if parts[start - 1] in self._top_folders else found
+        return []

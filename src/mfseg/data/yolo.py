@@ -37,7 +37,7 @@ def _class_names(configs: Sequence[Path], texts: Sequence[Path]) -> list[str]:
     for path in configs:
         try:
             content = yaml.safe_load(read_text(path))
-        except yaml.YAMLError as error:
+        except (yaml.YAMLError, ValueError) as error:
             raise InputError(path, f"is not valid YAML: {error}") from error
         names = content.get("names") if isinstance(content, dict) else None
         if isinstance(names, dict):
