@@ -180,7 +180,7 @@ def test_leaks_in_a_table_are_reported_and_the_table_obeyed(tmp_path):
     assert list(parts_of(splits).values()) == ["train", "train", "val", "test"]
     assert [(problem.kind, problem.file, problem.cause.split(" are ")[1]) for problem in splits.problems] == [
         ("leak", "images/1.png", "one group"),
-        ("leak", "images/0.png", "copies of one picture"),
+        ("leak", "images/0.png", "probably copies"),
     ]
     assert len(split(dataset, path, find_copies=False).problems) == 1
 

@@ -11,7 +11,7 @@ from mfseg.data.names import person_or_loop_named
 # For each reason, such as "one loop", the sets of cases that it ties together.
 Ties = dict[str, list[list[Case]]]
 
-LOOP, PATIENT, GROUP, COPIES = "one loop", "one patient", "one group", "copies of one picture"
+LOOP, PATIENT, GROUP, COPIES = "one loop", "one patient", "one group", "probably copies"
 
 
 def ties_of(dataset: Dataset, with_copies: bool) -> Ties:
