@@ -43,7 +43,7 @@ def test_outputs_go_to_out_and_never_into_the_data(tmp_path, capsys):
     assert main(["inspect", str(data), "--out", str(data / "checks")]) == 2
     assert main(["inspect", str(data), "--out", str(out), "--classes", "polyp"]) == 0
     assert json.loads((out / "inspect.json").read_text())["classes"][0]["name"] == "polyp"
-    assert main(["inspect", str(data), "--splits", str(out / "drawn_splits.csv")]) == 0
+    assert main(["inspect", str(data), "--splits", str(out / "drawn_splits.csv"), "--out", str(out)]) == 0
     assert "1 train, 1 val, 1 test; from drawn_splits.csv" in capsys.readouterr().out
     assert sorted(path.name for path in data.iterdir()) == ["images", "masks"]
 
