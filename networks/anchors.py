@@ -20,11 +20,19 @@ def anchor_grid(height: int, width: int, device: torch.device) -> tuple[Tensor, 
     return torch.cat(centres, dim=1), torch.cat(strides)
 
 
-def boxes_from(distances: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
-    """B x 64 x A logits, 16 bins for the distance to each side in strides, to B x 4 x A boxes."""
-    bins = torch.arange(BINS, device=distances.device, dtype=distances.dtype)[:, None]
-    reach = (distances.unflatten(1, (4, BINS)).softmax(dim=2) * bins).sum(dim=2) * strides
-    return torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], dim=1)
+def expected_reach(distances: Tensor) -> Tensor:
+    """B x 64 x ... logits, 16 bins for each side, to the B x 4 x ... distances from the anchor, in strides."""
+    bins = torch.arange(BINS, device=distances.device, dtype=distances.dtype).view(-1, *[1] * (distances.ndim - 2))
+    return (distances.unflatten(1, (4, BINS)).softmax(dim=2) * bins).sum(dim=2)
+
+
+def boxes_from(reach: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
+    return torch.cat([centres - reach[:, :2] * strides, centres + reach[:, 2:] * strides], dim=1)
+
+
+def relative_boxes(reach: Tensor, height: int, width: int) -> Tensor:
+    """The boxes of all anchors, as shares of the input's sides."""
+    return boxes_from(reach, *anchor_grid(height, width, reach.device)) / reach.new_tensor([[width], [height]] * 2)
 
 
 def complete_iou(one: Tensor, other: Tensor) -> Tensor:

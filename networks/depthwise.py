@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 FAST_WIDTH = 3
+FAST_SIDE_PADDING = 4  # with more, the forward pass leaves its vectorised kernel too
 WANTED = [False, True, True]  # gradients of: input, weight, bias
 
 
@@ -44,8 +45,10 @@ class _Convolve(torch.autograd.Function):
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
-    padding = [side // 2 * dilation for side in weight.shape[2:]]
-    return F.conv2d(x, weight, bias, padding=padding, dilation=dilation, groups=len(weight))
+    rows, columns = (side // 2 * dilation for side in weight.shape[2:])
+    if columns > FAST_SIDE_PADDING:
+        x, columns = F.pad(x, (columns, columns)), 0
+    return F.conv2d(x, weight, bias, padding=(rows, columns), dilation=dilation, groups=len(weight))
 
 
 def _kernel_gradients(x: Tensor, gradient: Tensor, rows: int, columns: int, dilation: int) -> tuple[Tensor, Tensor]:
@@ -56,13 +59,13 @@ def _kernel_gradients(x: Tensor, gradient: Tensor, rows: int, columns: int, dila
     # A dilated kernel is a dense one of which only every `dilation`-th weight is used.
     height, width = (rows - 1) * dilation + 1, (columns - 1) * dilation + 1
     margin = height // 2 if height > x.shape[2] else 0
+    padding = [height // 2, width // 2]
+    if height > x.shape[2] or width > FAST_WIDTH:
+        x, padding = F.pad(x, (width // 2, width // 2, margin, margin)), [height // 2 - margin, 0]
     parts = []
     for first in range(0, width, FAST_WIDTH):
-        last = min(first + FAST_WIDTH, width) - 1
-        whole = width <= FAST_WIDTH and not margin
-        shifted = x if whole else F.pad(x, (width // 2 - first, last - width // 2, margin, margin))
-        kernel = x.new_empty(x.shape[1], 1, height, last - first + 1)
-        padding = [height // 2 - margin, width // 2 if whole else 0]
+        kernel = x.new_empty(x.shape[1], 1, height, min(FAST_WIDTH, width - first))
+        shifted = x[..., first : first + gradient.shape[3] + kernel.shape[3] - 1]
         _, weight, bias = torch.ops.aten.convolution_backward(
             gradient, shifted, kernel, [len(kernel)], [1, 1], padding, [1, 1], False, [0, 0], len(kernel), WANTED
         )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mfseg.networks.anchors import BINS, anchor_grid, boxes_from, complete_iou
+from mfseg.networks.anchors import BINS, anchor_grid, boxes_from, complete_iou, expected_reach
 from mfseg.networks.losses import boxed_cross_entropy, extent
 
 POSITIVES_PER_LESION = 10
@@ -43,7 +43,7 @@ def lesion_boxes(label: Tensor, slots: int) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def assign(scores: Tensor, boxes: Tensor, centres: Tensor, true_boxes: Tensor, true_classes: Tensor) -> Assignment:
-    """Task-aligned assignment (Feng et al., 2021): a lesion takes the anchors inside it that already predict it best."""
+    """Task-aligned assignment (Feng et al., 2021): a lesion takes the anchors inside it that predict it best."""
     truth, points = true_boxes[..., None], centres[:, None]
     inside = ((points > truth[:, :2]) & (points < truth[:, 2:])).all(dim=1)
     overlap = complete_iou(boxes[:, :, None], truth).clamp(min=0) * inside
@@ -94,7 +94,7 @@ class InstanceLoss(nn.Module):
         class_logits = outputs["class_logits"]
         centres, strides = anchor_grid(label.shape[2], label.shape[3], label.device)
         true_boxes, true_classes = lesion_boxes(label, slots)
-        boxes = boxes_from(outputs["distances"].detach(), centres, strides)
+        boxes = boxes_from(expected_reach(outputs["distances"].detach()), centres, strides)
         positive, slot, quality = assign(class_logits.sigmoid(), boxes, centres, true_boxes, true_classes)
         total = quality.sum().clamp(min=1)
         wanted = torch.zeros_like(class_logits).scatter_(1, true_classes.gather(1, slot)[:, None], quality[:, None])
@@ -104,13 +104,14 @@ class InstanceLoss(nn.Module):
         slot, quality = slot.gather(1, anchors), quality.gather(1, anchors)
         truth, distances = _pick(true_boxes, slot), _pick(outputs["distances"], anchors)
         centres, strides = centres[:, anchors].transpose(0, 1), strides[anchors][:, None]
+        boxes = boxes_from(expected_reach(distances), centres, strides)
         reach = torch.cat([centres - truth[:, :2], truth[:, 2:] - centres], dim=1) / strides
         masks = self._mask_errors(
             _pick(outputs["coefficients"], anchors), outputs["prototypes"], label, slot, truth, slots
         )
         return {
             "class": F.binary_cross_entropy_with_logits(class_logits, wanted, reduction="sum") / total,
-            "box": (quality * (1 - complete_iou(boxes_from(distances, centres, strides), truth))).sum() / total,
+            "box": (quality * (1 - complete_iou(boxes, truth))).sum() / total,
             "distribution": (quality * distribution_focal_loss(distances, reach)).sum() / total,
             "mask": (counted * masks).sum() / counted.sum().clamp(min=1),
         }

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mfseg.networks.anchors import BINS, STRIDES, anchor_grid, boxes_from
+from mfseg.networks.anchors import BINS, STRIDES, expected_reach, relative_boxes
 from mfseg.networks.mfanet_blocks import CBAM, SPPF, C2f, Fuse, GSConv, VoVGSCSP, conv
+from mfseg.networks.mfanet_prediction import SparseMFANet
 from mfseg.networks.sizes import check_sides
 
 LEVEL_WIDTHS = (64, 128, 256)
@@ -105,13 +106,12 @@ class MFANet(nn.Module):
         masks = {"coefficients": coefficients, "prototypes": self.prototype_head(levels[0])}
         if self.training:
             return {"class_logits": class_logits, "distances": distances, **masks}
-        return {"scores": class_logits.sigmoid(), "boxes": relative_boxes(distances, image), **masks}
+        boxes = relative_boxes(expected_reach(distances), *image.shape[2:])
+        return {"scores": class_logits.sigmoid(), "boxes": boxes, **masks}
 
-
-def relative_boxes(distances: Tensor, image: Tensor) -> Tensor:
-    height, width = image.shape[2:]
-    boxes = boxes_from(distances, *anchor_grid(height, width, image.device))
-    return (boxes.unflatten(1, (2, 2)) / boxes.new_tensor([[width], [height]])).flatten(1, 2)
+    def for_prediction(self, threshold: float, margin: float) -> nn.Module:
+        """A module that finds the same lesions in one image, for less work."""
+        return SparseMFANet(self, threshold, margin)
 
 
 def _head(inputs: int, width: int, outputs: int, bias: float | None = None) -> nn.Sequential:

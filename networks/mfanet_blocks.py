@@ -22,16 +22,15 @@ class C2f(nn.Module):
         super().__init__()
         half = outputs // 2
         self.residual = residual
-        self.enter = conv(inputs, outputs, 1)
+        # As two convolutions, not one that is then split: slicing makes ONNX Runtime change its memory layout.
+        self.bypass, self.enter = conv(inputs, half, 1), conv(inputs, half, 1)
         self.units = nn.ModuleList(nn.Sequential(conv(half, half, 3), conv(half, half, 3)) for _ in range(units))
         self.leave = conv((2 + units) * half, outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        kept = [self.enter(x)]
-        link = kept[0][:, kept[0].shape[1] // 2 :]
+        kept = [self.bypass(x), self.enter(x)]
         for unit in self.units:
-            link = unit(link) + link if self.residual else unit(link)
-            kept.append(link)
+            kept.append(unit(kept[-1]) + kept[-1] if self.residual else unit(kept[-1]))
         return self.leave(torch.cat(kept, dim=1))
 
 
@@ -73,11 +72,11 @@ class GSConv(nn.Module):
         super().__init__()
         self.dense = conv(inputs, outputs // 2, kernel, stride, linear)
         self.sparse = normed(Depthwise(outputs // 2, (5, 5), bias=False), linear)
+        self.shuffle: nn.Module = nn.ChannelShuffle(outputs // 2)  # even channels, then odd
 
     def forward(self, x: Tensor) -> Tensor:
         dense = self.dense(x)
-        both = torch.cat([dense, self.sparse(dense)], dim=1)
-        return torch.cat([both[:, 0::2], both[:, 1::2]], dim=1)
+        return self.shuffle(torch.cat([dense, self.sparse(dense)], dim=1))
 
 
 class VoVGSCSP(nn.Module):

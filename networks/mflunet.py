@@ -25,7 +25,7 @@ Fusion = Literal["neighbours", "single", "none"]
 
 
 class MSBDCB(nn.Module):
-    """Multi-scale banded dilated convolution block: strips of three spans around a 5 x 5 kernel that fills their gaps."""
+    """Multi-scale banded dilated convolution block: strips of three spans, after a kernel that fills their gaps."""
 
     def __init__(self, inputs: int, outputs: int, activation: nn.Module, block: Block = "dilated") -> None:
         super().__init__()
@@ -66,7 +66,9 @@ class ExtractionAndFusion(nn.Module):
         )
 
     def forward(self, stages: list[Tensor]) -> list[Tensor]:
-        thin = [extract(stages[index + 1 - self.reach]) for index, extract in enumerate(self.extract)]
+        # The stem's copy is only used at half size, and halving before thinning gives the same for less work.
+        used = [F.avg_pool2d(stages[0], 2), *stages[1:]] if self.reach else stages[1:4]
+        thin = [extract(x) for extract, x in zip(self.extract, used, strict=True)]
         skips = []
         for index, fuse in enumerate(self.fuse):
             size = stages[index + 1].shape[2:]
@@ -153,4 +155,7 @@ class MFLUnet(nn.Module):
 
 
 def _resized(x: Tensor, size: list[int]) -> Tensor:
-    return x if x.shape[2] == size[0] else F.interpolate(x, size, mode="bilinear")
+    """Bilinear. To halve that way is to average 2 x 2 cells, which has faster kernels."""
+    if x.shape[2] == size[0]:
+        return x
+    return F.avg_pool2d(x, 2) if x.shape[2] > size[0] else F.interpolate(x, scale_factor=2, mode="bilinear")

@@ -15,12 +15,15 @@ class RandBatchTransform(RandomizableTransform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image = data["image"]
-        draws = {name: _on_device(values, image.device) for name, values in self.draw(image.shape).items()}
+        draws = {
+            name: on_device(torch.from_numpy(drawn), image.device) if isinstance(drawn, np.ndarray) else drawn
+            for name, drawn in self.draw(image.shape).items()
+        }
         return {**data, **self.apply(data, **draws)}
 
     @abstractmethod
-    def draw(self, shape: torch.Size) -> dict[str, np.ndarray]:
-        """The random numbers for a batch of images of `shape`, named as `apply` takes them."""
+    def draw(self, shape: torch.Size) -> dict[str, Any]:
+        """The draws for a batch of images of `shape`, named as `apply` takes them. Arrays reach it as tensors."""
 
     @abstractmethod
     def apply(self, data: Mapping[str, Any], *args: Any, **draws: Any) -> dict[str, Tensor]:
@@ -32,7 +35,9 @@ class RandBatchTransform(RandomizableTransform):
         return self.R.uniform(-limit, limit, (count, *shape)) * chosen
 
 
-def _on_device(values: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(values.astype(np.float32) if values.dtype.kind == "f" else values)
+def on_device(tensor: Tensor, device: torch.device) -> Tensor:
+    if tensor.device.type == device.type and tensor.dtype != torch.float64:
+        return tensor
+    tensor = tensor.float() if tensor.is_floating_point() else tensor
     # From pinned memory, the copy does not wait for the GPU's queue.
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from mfseg.transforms.batch import RandBatchTransform
 
 CONTROL_POINTS = 7
+# For each mosaic: how far its join is moved down and right, and whether it has all four tiles.
+Layouts = list[tuple[list[int], bool]]
 
 
 class RandWarpd(RandBatchTransform):
@@ -79,25 +81,24 @@ class RandMosaicd(RandBatchTransform):
         resting = data.get("epochs_left", self.last_epochs) < self.last_epochs
         return dict(data) if resting else super().__call__(data)
 
-    def draw(self, shape: torch.Size) -> dict[str, np.ndarray]:
+    def draw(self, shape: torch.Size) -> dict[str, Any]:
         count, _, *sides = shape
         joined = self.R.random(count) < self.prob
         tiles = np.stack([np.arange(count), *(self.R.permutation(count) for _ in range(3))], axis=1)
         # An image left alone is the first tile, moved to the middle.
         moves = [np.where(joined, self.R.randint(-side // 2, side // 2 + 1, count), side // 2) for side in sides]
-        return {"tiles": tiles, "joined": joined, "moves": np.stack(moves, axis=1)}
+        return {"tiles": tiles, "layouts": list(zip(np.stack(moves, axis=1).tolist(), joined.tolist(), strict=True))}
 
-    def apply(self, data: Mapping[str, Any], tiles: Tensor, joined: Tensor, moves: Tensor) -> dict[str, Tensor]:
+    def apply(self, data: Mapping[str, Any], tiles: Tensor, layouts: Layouts) -> dict[str, Tensor]:
         labels = data["label"][tiles]
         if labels.shape[2] == 2:
             numbers = labels[:, :, 1]
             counts = numbers.amax(dim=(2, 3), keepdim=True)
             numbers += (counts.cumsum(dim=1) - counts) * (numbers > 0)
-        layouts = list(zip(moves.tolist(), joined.tolist(), strict=True))
         return {"image": _tiled(data["image"][tiles], layouts, self.fill), "label": _tiled(labels, layouts, 0)}
 
 
-def _tiled(tiles: Tensor, layouts: list[tuple[list[int], bool]], fill: float) -> Tensor:
+def _tiled(tiles: Tensor, layouts: Layouts, fill: float) -> Tensor:
     count, _, channels, height, width = tiles.shape
     canvas = tiles.new_full((count, channels, 2 * height, 2 * width), fill)
     for index, ((down, right), joined) in enumerate(layouts):

@@ -19,6 +19,10 @@ class InputError(MfsegError):
         return f"{self.path}: {self.cause}"
 
 
+# Shown as one line, with no traceback. MONAI and the networks refuse a setting's value with a ValueError.
+REFUSALS = (MfsegError, OSError, ValueError)
+
+
 def root_cause(error: BaseException) -> BaseException:
     """What went wrong, from under the RuntimeErrors in which MONAI wraps everything that a config raises."""
     while type(error) is RuntimeError and error.__cause__ is not None:

@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from mfseg.data import Case, find_dataset, split
+from mfseg.data.predictions import read_predictions
+from mfseg.data.problems import Kind
+from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
 from mfseg.files import write_csv, write_json
 from mfseg.metrics import Tally, summarise, tally
-from mfseg.models import ModelRecord
+from mfseg.models import ModelRecord, image_digest
 from mfseg.outlines import Outlines
 from mfseg.report import summary_text, write_report
+from mfseg.segmenter import Segmenter
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,27 @@ class Evaluation:
             self.cases, self.problems = parts.test, self.problems + parts.problems
             if not self.cases:
                 raise InputError(splits, "it has no test rows")
+        self.is_complete = not any(one.left_out and one.kind is not Kind.UNPAIRED for one in self.problems)
         self._chosen, self._seen = splits is not None, set(record.seen if record else ())
         self._scored: dict[Case, Scored] = {}
 
-    def add(self, case: Case, digest: str, truth: Outlines, predicted: Outlines) -> None:
-        self._scored[case] = Scored(case.name, tally(truth, predicted), digest in self._seen)
+    def add(self, case: Case, predicted: Outlines, digest: str | None = None) -> None:
+        self._scored[case] = Scored(case.name, tally(self.dataset.outlines(case), predicted), digest in self._seen)
+
+    def add_model(self, segment: Segmenter) -> None:
+        def score(case: Case) -> None:
+            frame, _ = self.dataset.load(case)
+            self.add(case, segment(frame).outlines, image_digest(frame))
+
+        list(in_threads(score, self.cases))
+
+    def add_predictions(self, folder: Path) -> None:
+        """A case with no usable mask there is named, and scored as if nothing had been found in it."""
+        predictions = read_predictions(self.dataset, self.cases, folder)
+        self.problems += predictions.problems
+        self.is_complete &= not predictions.missing
+        for case in self.cases:
+            self.add(case, predictions.outlines(case))
 
     def write(self) -> str:
         """Write cases.csv, summary.json and report.html, and give the summary as text."""

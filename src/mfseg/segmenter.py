@@ -1,17 +1,17 @@
-"""Running a trained model on ONNX Runtime, without torch."""
+"""From an image to its lesions, without torch."""
 
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from mfseg.decoding import decode
-from mfseg.errors import InputError, MfsegError
+from mfseg.errors import MfsegError
 from mfseg.geometry import fit
 from mfseg.measuring import Lesion, measure
 from mfseg.models import RECORD_KEY, ModelRecord, find_onnx
 from mfseg.outlines import Outlines
+from mfseg.runtime import Runtime, open_runtime
 
 
 class Result:
@@ -35,55 +35,22 @@ class Result:
 class Segmenter:
     """A loaded model. Call it on an image, from as many threads as you like."""
 
-    def __init__(self, session: onnxruntime.InferenceSession, record: ModelRecord) -> None:
-        self.record = record
+    def __init__(self, runtime: Runtime, record: ModelRecord) -> None:
+        self.runtime, self.record = runtime, record
         self.class_names = tuple(record.class_names)
-        self._session = session
-        self._output_names = [output.name for output in session.get_outputs()]
 
     def __call__(self, image: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Result:
         """`image` is uint8, H x W x 3 (RGB) or H x W. A frame from `mfseg.read` brings its own scale; for any other
         array give `spacing_mm` as (row, column), or the measurements are in pixels."""
         pixels, placement = fit(_as_rgb(image), self.record.size)
-        return Result(decode(self.outputs(pixels), placement, self.record.threshold), image, spacing_mm)
-
-    def outputs(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        """The network's own outputs for a picture that already has its input size."""
-        values = self._session.run(self._output_names, {"image": pixels[None]})
-        return {name: value[0] for name, value in zip(self._output_names, values, strict=True)}
+        return Result(decode(self.runtime(pixels), placement, self.record.threshold), image, spacing_mm)
 
 
 def load(model: str | Path, threads: int = 1, device: str = "cpu") -> Segmenter:
     """Load a run folder or an exported `.onnx` file. `threads` work on each image; `device` is `cpu` or `cuda[:N]`."""
     path = find_onnx(model)
-    if threads < 1:
-        raise MfsegError(f"threads must be 1 or more, not {threads}")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    provider, provider_options = _provider(device)
-    content = path.read_bytes()
-    try:
-        # From bytes, a model cannot name other files as its weights.
-        session = onnxruntime.InferenceSession(content, options, [provider], [provider_options])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        raise InputError(path, f"it is damaged, or not an ONNX model ({error})") from error
-    if provider not in session.get_providers():
-        raise MfsegError(f"ONNX Runtime could not start on {device}; check the CUDA and cuDNN libraries")
-    return Segmenter(
-        session, ModelRecord.from_json(session.get_modelmeta().custom_metadata_map.get(RECORD_KEY, ""), path)
-    )
-
-
-def _provider(device: str) -> tuple[str, dict[str, str]]:
-    kind, _, number = device.partition(":")
-    if kind == "cpu":
-        return "CPUExecutionProvider", {}
-    if kind != "cuda":
-        raise MfsegError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
-    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-        raise MfsegError("predicting on a GPU needs the onnxruntime-gpu package in place of onnxruntime")
-    return "CUDAExecutionProvider", {"device_id": number or "0"}
+    runtime = open_runtime(path, threads, device)
+    return Segmenter(runtime, ModelRecord.from_json(runtime.metadata.get(RECORD_KEY, ""), path))
 
 
 def _as_rgb(image: np.ndarray) -> np.ndarray:

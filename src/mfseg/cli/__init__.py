@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mfseg import __version__
-from mfseg.errors import MfsegError
+from mfseg.errors import REFUSALS
 
 ALL_DONE, SOME_FAILED, NOT_STARTED = 0, 1, 2
 
@@ -37,6 +37,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     try:
         return args.run(args)
-    except (MfsegError, OSError) as error:
+    except REFUSALS as error:
         print(f"mfseg: {error}", file=sys.stderr)
         return NOT_STARTED

@@ -1,6 +1,7 @@
 """The self-contained ONNX model: uint8 pixels in, the network's outputs out, and its record in the metadata."""
 
 import copy
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from mfseg.decoding import decode
+from mfseg.decoding import BOX_MARGIN, decode
 from mfseg.errors import MfsegError
 from mfseg.files import replacing
 from mfseg.geometry import Placement
@@ -39,26 +41,32 @@ def export_onnx(network: nn.Module, record: ModelRecord, path: Path, images: Ten
     network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     pixels = images.cpu().permute(0, 2, 3, 1).contiguous()
     expected = FromPixels(network, record.normalisation)(pixels)
-    with replacing(path) as draft, warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            FromPixels(network, record.normalisation),
-            (pixels[:1],),
-            draft,
-            input_names=["image"],
-            output_names=list(expected),
-            opset_version=OPSET,
-            dynamo=False,
-        )
-        model = onnx.load(draft)
-        onnx.helper.set_model_props(model, {RECORD_KEY: record.to_json()})
+    if hasattr(network, "for_prediction"):
+        network = network.for_prediction(record.threshold, BOX_MARGIN)
+    model = to_onnx(FromPixels(network, record.normalisation), pixels[:1], list(expected))
+    onnx.helper.set_model_props(model, {RECORD_KEY: record.to_json()})
+    with replacing(path) as draft:
         onnx.save(model, draft)
         segment = load(draft)
         for image, outputs in zip(pixels.numpy(), per_image(expected), strict=True):
             _check(segment, image, outputs)
 
 
+def to_onnx(module: nn.Module, example: Tensor, outputs: list[str]) -> onnx.ModelProto:
+    # The exporter's notices are about torchvision and its own internals.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module.eval(), (example,), input_names=["image"], output_names=outputs, opset_version=OPSET, verbose=False
+        )
+    assert program is not None
+    # Each node comes with a stack trace, which holds paths on this machine.
+    ClearMetadataAndDocStringPass()(program.model)
+    return program.model_proto
+
+
 def _check(segment: Segmenter, image: np.ndarray, expected: dict[str, np.ndarray]) -> None:
-    size, found = len(image), segment.outputs(image)
+    size, found = len(image), segment.runtime(image)
     whole = Placement((size, size), slice(0, size), slice(0, size))
     # Scores that differ by rounding can fall either side of the threshold, so masks are compared under torch's scores.
     first = next(iter(expected))

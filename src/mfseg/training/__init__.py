@@ -7,6 +7,7 @@ from mfseg.training.configs import bundle_root, path_setting
 from mfseg.training.data import TrainingData
 from mfseg.training.history import History
 from mfseg.training.inference import Frames, MaskWriter, ScoreWriter, as_batch
+from mfseg.training.launch import train
 from mfseg.training.optimising import Plateau, Schedule, adamw
 from mfseg.training.progress import Progress
 from mfseg.training.run_folder import RunFolder
@@ -42,4 +43,5 @@ __all__ = [
     "path_setting",
     "prepared",
     "start",
+    "train",
 ]

@@ -13,6 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mfseg.transforms import to_unit
+from mfseg.transforms.batch import on_device
 
 LARGEST_IN_MEMORY = 2**30  # bytes
 
@@ -56,9 +57,9 @@ class CachedCases(torch.utils.data.Dataset):
     def __getitem__(self, indices: Any) -> dict[str, Any]:
         """A batch on the device, as the transforms take it."""
         places = torch.as_tensor(indices).reshape(-1)
-        image, label = (tensor.index_select(0, places.to(tensor.device)) for tensor in self.tensors.values())
+        image, label = (tensor.index_select(0, on_device(places, tensor.device)) for tensor in self.tensors.values())
         kept = {key: [entries[index] for index in places.tolist()] for key, entries in self.kept.items()}
-        return {**kept, "image": to_unit(image.to(self.device)), "label": label.to(self.device).float()}
+        return {**kept, "image": to_unit(on_device(image, self.device)), "label": on_device(label, self.device).float()}
 
 
 def _empty(count: int, like: Tensor, scratch: Path | None) -> Tensor:

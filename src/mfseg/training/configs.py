@@ -4,16 +4,18 @@ import difflib
 import inspect
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from pydoc import locate
 from typing import Any
 
-from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from mfseg.bundles import BUNDLES
 from mfseg.errors import MfsegError
 
 SECTIONS = ("train", "validate")
+COUNTS = {"epochs", "batch_size", "accumulation_steps", "size", "val_interval", "threads"}
 ADDED_BY_MONAI = {"_meta_", "imports", "finalize"}
 
 
@@ -31,17 +33,25 @@ def bundle_root() -> str:
     return str(running_workflow().config_root_path.resolve().parent)
 
 
-def refuse_unknown_keys(kind: str) -> None:
+def check_settings(kind: str) -> None:
     """MONAI takes a misspelt override for a new key. A key is known if our `kind` of config has it, or it is used."""
     workflow = running_workflow()
     config = workflow.parser.get()
     shipped = ConfigParser.load_config_file(BUNDLES / config["_meta_"]["name"] / "configs" / f"{kind}.yaml")
     used = re.findall(r"@(\w+(?:::\w+)?)", json.dumps(config, default=repr))
     known = {*_keys(shipped), *used, *(key.split("::")[0] for key in used), *ADDED_BY_MONAI, workflow.run_id}
-    for key in _keys(config):
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            raise MfsegError(f"there is no setting `{key}`" + (f"; did you mean `{close[0]}`?" if close else ""))
+    _refuse_others(_keys(config), known)
+    for place, item in workflow.parser.ref_resolver.items.items():
+        if isinstance(item, ConfigComponent) and not item.is_disabled() and callable(target := _target_of(item)):
+            parameters = inspect.signature(target).parameters
+            if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
+                _refuse_others(
+                    (f"{place}::{key}" for key in item.resolve_args()), {f"{place}::{key}" for key in parameters}
+                )
+    for key in COUNTS & config.keys():
+        value = workflow.parser.get_parsed_content(key)
+        if (type(value) is not int or value < 1) and (key, value) != ("threads", None):
+            raise MfsegError(f"{key} must be a whole number, 1 or more, not {value!r}")
 
 
 def path_setting(name: str, value: Any) -> Path:
@@ -49,6 +59,18 @@ def path_setting(name: str, value: Any) -> Path:
         raise MfsegError(f"give --{name}")
     # MONAI reads every # in a config's text as its separator, and rewrites it.
     return value if isinstance(value, Path) else Path(str(value).replace("::", "#")).expanduser()
+
+
+def _refuse_others(keys: Iterable[str], known: set[str]) -> None:
+    for key in keys:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            raise MfsegError(f"there is no setting `{key}`" + (f"; did you mean `{close[0]}`?" if close else ""))
+
+
+def _target_of(item: ConfigComponent) -> Any:
+    name = item.resolve_module_name()
+    return locate(name) if isinstance(name, str) else name
 
 
 def _keys(config: Mapping[str, Any]) -> Iterator[str]:

@@ -21,8 +21,10 @@ class TrainingData:
         for problem in (*self.dataset.problems, *self.splits.problems):
             logger.warning("%s", problem)
         if not self.splits.train or not self.splits.val:
-            counts = f"{len(self.splits.train)} and {len(self.splits.val)}"
-            raise InputError(root, f"training needs images both to train on and to validate on; the split has {counts}")
+            sizes = f"{len(self.splits.train)} and {len(self.splits.val)}"
+            raise InputError(root, f"training needs images both to train on and to validate on; the split has {sizes}")
+        counts = (len(cases) for cases in (self.splits.train, self.splits.val, self.splits.test))
+        logger.info("%d images to train on, %d to validate on and %d kept for testing, %s", *counts, self.splits.origin)
         self.class_names = list(self.dataset.class_names)
         self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
 

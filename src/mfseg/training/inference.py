@@ -75,8 +75,13 @@ class ScoreWriter:
 
     def attach(self, evaluator: Engine) -> None:
         evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._add)
-        evaluator.add_event_handler(Events.COMPLETED, lambda: print(self.evaluation.write()))
+        evaluator.add_event_handler(Events.COMPLETED, self._end)
 
     def _add(self, evaluator: Any) -> None:
         batch, (outlines,) = evaluator.state.batch, evaluator.state.output["outlines"]
-        self.evaluation.add(batch["case"][0], batch["digest"][0], batch["truth"][0], outlines)
+        self.evaluation.add(batch["case"][0], outlines, batch["digest"][0])
+
+    def _end(self) -> None:
+        print(self.evaluation.write())
+        if not self.evaluation.is_complete:
+            raise SystemExit(SOME_FAILED)

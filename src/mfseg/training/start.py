@@ -10,8 +10,8 @@ import mlflow.telemetry
 import torch
 
 from mfseg.cli import NOT_STARTED
-from mfseg.errors import MfsegError, root_cause
-from mfseg.training.configs import refuse_unknown_keys
+from mfseg.errors import REFUSALS, root_cause
+from mfseg.training.configs import check_settings
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -21,7 +21,7 @@ def start(kind: str, threads: int | None = None, seed: int | None = None) -> Non
     mlflow.telemetry.set_telemetry_client()
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "monai.bundle.__main__":
         sys.excepthook = _report_plainly
-    refuse_unknown_keys(kind)
+    check_settings(kind)
     if threads is not None:
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
@@ -40,7 +40,7 @@ def keep_freed_memory() -> None:
 
 
 def _report_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    if isinstance(cause := root_cause(error), MfsegError | OSError):
+    if isinstance(cause := root_cause(error), REFUSALS):
         print(f"mfseg: {cause}", file=sys.stderr)
         raise SystemExit(NOT_STARTED)
     sys.__excepthook__(kind, error, trace)

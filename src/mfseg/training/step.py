@@ -38,7 +38,7 @@ class Step:
         epochs_done, place = divmod(state.iteration - 1, state.epoch_length)
         update = (place + 1) % together == 0 or place + 1 == state.epoch_length
         if self._replay is None and self.graph and image.is_cuda and together == 1:
-            self._replay = Replay(partial(self.learn, trainer), partial(_changing_tensors, trainer))
+            self._replay = Replay(partial(self.learn, trainer), partial(changing_tensors, trainer))
         loss = self._replay(image, label) if self._replay else self.learn(trainer, image, label, update)
         if update:
             self.average.update(epochs_done * math.ceil(state.epoch_length / together) + place // together + 1)
@@ -62,6 +62,6 @@ class Step:
         return loss.detach()
 
 
-def _changing_tensors(trainer: SupervisedTrainer) -> list[Tensor]:
+def changing_tensors(trainer: SupervisedTrainer) -> list[Tensor]:
     moments = [tensor for state in trainer.optimizer.state.values() for tensor in state.values()]
     return [*trainer.network.state_dict().values(), *filter(torch.is_tensor, moments)]

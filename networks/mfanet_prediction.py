@@ -1,0 +1,116 @@
+"""MFA-Net for one image at a time, doing only the work whose result will be read."""
+
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
+
+from mfseg.networks.anchors import expected_reach, relative_boxes
+from mfseg.networks.losses import extent
+from mfseg.networks.mfanet_blocks import GSConv
+
+if TYPE_CHECKING:
+    from mfseg.networks.mfanet import MFANet
+
+# How many of its level's cells each head sees on every side.
+HALO = 2
+
+
+class SparseMFANet(nn.Module):
+    """Gives `network`'s scores; its boxes and coefficients wherever a score is above `threshold`; and its prototypes
+    within those boxes, grown by `margin` of their sides and two cells. Elsewhere the values mean nothing."""
+
+    def __init__(self, network: "MFANet", threshold: float, margin: float) -> None:
+        super().__init__()
+        self.network, self.threshold, self.margin = copy.deepcopy(network).eval(), threshold, margin
+        self.prototype_head = SubpixelPrototypes(self.network.prototype_head)
+        for block in [block for block in self.network.modules() if isinstance(block, GSConv)]:
+            # As a convolution, the shuffle keeps ONNX Runtime in its fast memory layout.
+            width = 2 * block.dense[0].out_channels
+            block.shuffle = _convolution(block.shuffle(torch.eye(width)[..., None, None]).transpose(0, 1))
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        network = self.network
+        levels = network.levels(image)
+        maps: list[tuple[Tensor, ...]] = []
+        for index, level in enumerate(levels):
+            score = network.class_heads[index](level).sigmoid()
+            passing = score[0].amax(dim=0) > self.threshold
+            within = _window(level, passing.any(dim=1), passing.any(dim=0))
+            reach = within(network.box_heads[index], expected_reach)
+            maps.append((score, reach, within(network.coefficient_heads[index])))
+        scores, reach, coefficients = (torch.cat([x.flatten(2) for x in kind], 2) for kind in zip(*maps, strict=True))
+        boxes = relative_boxes(reach, *image.shape[2:])
+
+        starts, ends = boxes[0, :2], boxes[0, 2:]
+        growth, passing = self.margin * (ends - starts), scores[0].amax(dim=0) > self.threshold
+        first = (starts - growth).masked_fill(~passing, 2).amin(dim=1)
+        last = (ends + growth).masked_fill(~passing, -1).amax(dim=1)
+        columns, rows = (_touched(first[axis], last[axis], levels[0].shape[3 - axis]) for axis in (0, 1))
+        prototypes = _window(levels[0], rows, columns)(self.prototype_head, scale=2)
+        return {"scores": scores, "boxes": boxes, "coefficients": coefficients, "prototypes": prototypes}
+
+
+class SubpixelPrototypes(nn.Module):
+    """The prototype head, with its doubling and the 3 x 3 convolution after it merged, at 40% of their cost.
+
+    Nothing non-linear lies between the two, and each of the four output cells round a corner of the coarse grid
+    depends only on the 2 x 2 coarse cells round that corner.
+    """
+
+    def __init__(self, head: Any) -> None:
+        super().__init__()
+        self.first, double, middle, last = head
+        middle, last = (fuse_conv_bn_eval(convolution, norm) for convolution, norm, _ in (middle, last))
+        # The doubling's bias stops at the map's edge, so it is carried as a further input channel of ones.
+        kernel = torch.cat([double.weight, double.bias[None, :, None, None].expand(1, -1, 2, 2)])
+        merged = F.conv2d(kernel, middle.weight, padding=2)
+        phases = torch.cat([merged[..., row::2, column::2].flip(2, 3) for row in (0, 1) for column in (0, 1)], dim=1)
+        self.merged = _convolution(phases[:-1].transpose(0, 1), middle.bias.repeat(4), padding=1)
+        self.merged_bias = _convolution(phases[-1:].transpose(0, 1), padding=1)
+        self.last = _convolution(last.weight.repeat(4, 1, 1, 1), last.bias.repeat(4), groups=4)
+
+    def forward(self, level: Tensor) -> Tensor:
+        x = self.merged(self.first(level)) + self.merged_bias(torch.ones_like(level[:, :1]))
+        phases = F.silu(self.last(F.silu(x))).unflatten(1, (2, 2, -1))
+        # One axis at a time, for which ONNX Runtime has a fast path.
+        doubled = phases.movedim(2, 5).flatten(4).movedim(1, 3).flatten(2, 3)
+        return doubled.narrow(2, 1, 2 * level.shape[2]).narrow(3, 1, 2 * level.shape[3])
+
+
+def _convolution(weight: Tensor, bias: Tensor | None = None, padding: int = 0, groups: int = 1) -> nn.Conv2d:
+    outputs, inputs, side, _ = weight.shape
+    layer = nn.Conv2d(inputs * groups, outputs, side, padding=padding, groups=groups, bias=bias is not None)
+    layer.load_state_dict({"weight": weight} if bias is None else {"weight": weight, "bias": bias})
+    return layer
+
+
+def _touched(first: Tensor, last: Tensor, cells: int) -> Tensor:
+    """The level's cells under a span given as shares of the side, with one more, which is two prototype cells."""
+    places = torch.arange(cells, device=first.device)
+    return (places + 2 > first * cells) & (places - 1 < last * cells)
+
+
+def _window(level: Tensor, rows: Tensor, columns: Tensor) -> Callable[..., Tensor]:
+    """Runs a head, which may enlarge `scale` times, on just enough of `level` to be right at the marked cells."""
+    (top, height), (left, width) = _span(rows), _span(columns)
+    part = level.narrow(2, top, height).narrow(3, left, width)
+    around = (left, len(columns) - left - width, top, len(rows) - top - height)
+    return lambda head, then=_unchanged, scale=1: F.pad(then(head(part)), [scale * side for side in around])
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
+
+
+def _span(marks: Tensor) -> tuple[int, int]:
+    first, last = extent(marks)
+    first, last = (first - HALO).clamp(min=0), (last * marks.any() + HALO).clamp(max=marks.shape[0])
+    start, length = first.item(), (last - first).item()
+    for fact in (start >= 0, length >= min(HALO, len(marks)), start + length <= len(marks)):
+        torch._check(fact)
+    return start, length  # type: ignore[return-value]

@@ -1,0 +1,27 @@
+"""Training from Python."""
+
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigWorkflow
+
+from mfseg.bundles import BUNDLES
+from mfseg.errors import MfsegError, root_cause
+
+
+def train(network: str, data: str | Path, out: str | Path, paper: bool = False, **settings: Any) -> None:
+    """Run the training config of the bundle called `network`, with `settings` in place of its own."""
+    configs = [str(BUNDLES / network / "configs" / name) for name in ("train.yaml", "paper.yaml")[: 1 + paper]]
+    # As Paths, the folders' names are never read as config syntax.
+    folders = {"dataset_dir": Path(data).absolute(), "output_dir": Path(out).absolute()}
+    workflow = ConfigWorkflow(configs, workflow_type="train")
+    for key, value in (folders | settings).items():
+        try:
+            workflow.parser[key] = value
+        except (KeyError, ValueError, IndexError, TypeError):
+            raise MfsegError(f"there is no setting `{key}`") from None
+    try:
+        workflow.initialize()
+        workflow.run()
+    except RuntimeError as error:
+        raise root_cause(error) from None

@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mfseg.bundles import BUNDLES, NETWORKS
+from mfseg.phantoms import write_phantoms
+
+# As `python -m monai.bundle`, with sockets refused and none of the variables under which MLflow keeps quiet anyway.
+WATCHED = """
+import runpy, sys
+tried = []
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        tried.append(arguments)
+        raise OSError("no network")
+sys.addaudithook(refuse)
+runpy.run_module("monai.bundle", run_name="__main__", alter_sys=True)
+import mlflow.telemetry
+assert mlflow.telemetry.get_telemetry_client() is None and not tried, tried
+"""
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms") / "scans #1"
+    write_phantoms(folder, 60, seed=0, shape=(96, 144))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def runs(tmp_path_factory):
+    return tmp_path_factory.mktemp("runs")
+
+
+@pytest.fixture(scope="session", params=NETWORKS)
+def network(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def trained(network, data, runs, tmp_path_factory):
+    """A run folder whose model has learnt enough to find the phantoms' lesions."""
+    before = {file: file.stat().st_mtime_ns for file in data.rglob("*")}
+    settings = {
+        "config_file": BUNDLES / network / "configs/train.yaml",
+        "dataset_dir": data,
+        "output_dir": runs / network,
+        "epochs": 30,
+        "size": 64,
+        "threads": 1,
+    }
+    words = [word for key, value in settings.items() for word in (f"--{key}", str(value))]
+    environment = {"HOME": str(tmp_path_factory.mktemp("home"))}
+    environment |= {
+        name: value for name, value in os.environ.items() if name.startswith(("PATH", "OPENBLAS", "SYSTEMROOT"))
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", WATCHED, "run", "training", *words], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "left" in done.stderr
+    assert {file: file.stat().st_mtime_ns for file in data.rglob("*")} == before
+    return runs / network

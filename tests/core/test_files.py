@@ -1,0 +1,16 @@
+import pytest
+
+from mfseg.files import replacing, write_csv
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "a.txt").write_text("old")
+    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "a.txt") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a.txt": "old"}
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
+    write_csv(tmp_path / "a.csv", ["name", "value"], [{"name": "=1+2", "value": -3}])
+    assert (tmp_path / "a.csv").read_text().splitlines() == ["name,value", "'=1+2,-3"]
