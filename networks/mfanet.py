@@ -27,7 +27,7 @@ class Neck(nn.Module):
         self.skip = skip
         fine, middle, coarse = LEVEL_WIDTHS
         joins = ((coarse, middle), (middle, fine), (fine, middle, middle)[: 2 + skip], (middle, coarse))
-        self.fuse = nn.ModuleList(Fuse(len(widths), weighted) for widths in joins)
+        self.fuse = nn.ModuleList(Fuse(widths, weighted) for widths in joins)
         self.mix = nn.ModuleList(
             VoVGSCSP(sum(widths), widths[1]) if slim else C2f(sum(widths), widths[1], residual=False)
             for widths in joins

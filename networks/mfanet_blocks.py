@@ -1,5 +1,7 @@
 """The blocks of MFA-Net."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -70,6 +72,7 @@ class GSConv(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, linear: bool = False) -> None:
         super().__init__()
+        self.dense_width = outputs // 2
         self.dense = conv(inputs, outputs // 2, kernel, stride, linear)
         self.sparse = normed(Depthwise(outputs // 2, (5, 5), bias=False), linear)
         self.shuffle: nn.Module = nn.ChannelShuffle(outputs // 2)  # even channels, then odd
@@ -98,13 +101,16 @@ class VoVGSCSP(nn.Module):
 class Fuse(nn.Module):
     """Concatenation; if `weighted`, each input is first scaled by its learned share (Bi-FPN)."""
 
-    def __init__(self, inputs: int, weighted: bool) -> None:
+    def __init__(self, widths: Sequence[int], weighted: bool) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.ones(inputs)) if weighted else None
+        self.widths = widths
+        self.weights = nn.Parameter(torch.ones(len(widths))) if weighted else None
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         if self.weights is not None:
-            weights = self.weights.relu()
-            shares = weights / (weights.sum() + 1e-4)
-            maps = [x * shares[index] for index, x in enumerate(maps)]
+            maps = [x * share for x, share in zip(maps, shares(self.weights), strict=True)]
         return torch.cat(maps, dim=1)
+
+
+def shares(weights: Tensor) -> Tensor:
+    return weights.relu() / (weights.relu().sum() + 1e-4)

@@ -11,7 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from mfseg.networks.anchors import expected_reach, relative_boxes
 from mfseg.networks.losses import extent
-from mfseg.networks.mfanet_blocks import GSConv
+from mfseg.networks.mfanet_blocks import GSConv, shares
 
 if TYPE_CHECKING:
     from mfseg.networks.mfanet import MFANet
@@ -28,10 +28,7 @@ class SparseMFANet(nn.Module):
         super().__init__()
         self.network, self.threshold, self.margin = copy.deepcopy(network).eval(), threshold, margin
         self.prototype_head = SubpixelPrototypes(self.network.prototype_head)
-        for block in [block for block in self.network.modules() if isinstance(block, GSConv)]:
-            # As a convolution, the shuffle keeps ONNX Runtime in its fast memory layout.
-            width = 2 * block.dense[0].out_channels
-            block.shuffle = _convolution(block.shuffle(torch.eye(width)[..., None, None]).transpose(0, 1))
+        _keep_blocked_layout(self.network)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         network = self.network
@@ -80,6 +77,18 @@ class SubpixelPrototypes(nn.Module):
         # One axis at a time, for which ONNX Runtime has a fast path.
         doubled = phases.movedim(2, 5).flatten(4).movedim(1, 3).flatten(2, 3)
         return doubled.narrow(2, 1, 2 * level.shape[2]).narrow(3, 1, 2 * level.shape[3])
+
+
+@torch.no_grad()
+def _keep_blocked_layout(network: Any) -> None:
+    """Turn into convolutions the steps for which ONNX Runtime would leave its fast memory layout, and come back."""
+    for block in [block for block in network.modules() if isinstance(block, GSConv)]:
+        block.shuffle = _convolution(block.shuffle(torch.eye(2 * block.dense_width)[..., None, None]).transpose(0, 1))
+    for fuse, mix in zip(network.neck.fuse, network.neck.mix, strict=True):
+        if fuse.weights is not None:
+            scale, fuse.weights = shares(fuse.weights).repeat_interleave(torch.tensor(fuse.widths)), None
+            for reader in (mix.enter, mix.bypass):
+                reader[0].weight *= scale[:, None, None]
 
 
 def _convolution(weight: Tensor, bias: Tensor | None = None, padding: int = 0, groups: int = 1) -> nn.Conv2d:

@@ -14,12 +14,12 @@ import cv2
 import numpy as np
 
 from mfseg.geometry import Placement
-from mfseg.outlines import Outline, Outlines
+from mfseg.outlines import Outline, Outlines, pieces
 
 MOST_DETECTIONS = 300
 SAME_BOX_IOU = 0.7
 # How far past its box a mask may reach: this share of the box's side, plus one cell.
-BOX_MARGIN = 0.15
+BOX_MARGIN = 0.1
 # A detection that shares this much of the smaller mask with a better one is the same lesion again.
 SAME_MASK_SHARE = 0.5
 
@@ -37,15 +37,10 @@ def _connected_parts(logits: np.ndarray, placement: Placement, threshold: float)
     for index, own in enumerate(logits):
         # Where classes compete, the strongest takes the cell.
         lead = own if len(logits) == 1 else own - np.delete(logits, index, axis=0).max(axis=0).clip(min=0)
-        count, numbers, boxes, _ = cv2.connectedComponentsWithStats((lead > 0).view(np.uint8), connectivity=8)
-        for number, (x, y, width, height, _) in enumerate(boxes.tolist()[1:], start=1):
-            top, left = max(y - 1, 0), max(x - 1, 0)
-            window = slice(top, y + height + 1), slice(left, x + width + 1)
-            inside = numbers[window] == number
-            score = 1 / (1 + math.exp(-own[window][inside].max()))
+        for cells in pieces(lead > 0, label=index + 1):
+            score = 1 / (1 + math.exp(-own[cells.window][cells.pixels].max()))
             if score > threshold:
-                alone = lead[window] if count == 2 else np.where(inside, lead[window], -np.abs(lead[window]))
-                yield placement.enlarge(alone, (top, left), own.shape, index + 1, score)
+                yield placement.enlarge(cells, lead, score)
 
 
 def _detections(
@@ -66,15 +61,17 @@ def _detections(
         anchor = anchors[kept]
         left, top, right, bottom = corners[kept].tolist()
         (rows, below), (columns, beside) = _reach(top, bottom, grid[0]), _reach(left, right, grid[1])
-        logits = np.einsum("p,phw->hw", coefficients[:, anchor], prototypes[:, rows, columns])
+        mixed = np.einsum("p,phw->hw", coefficients[:, anchor], prototypes[:, rows, columns])
         # Fading out past the box, where cutting at it would leave a straight edge on a lesion that it fits tightly.
         beyond = np.minimum(below[:, None] ** 2 + beside**2, 1)
-        logits = logits - beyond**2 * (np.abs(logits).max(initial=0) + 1e-3)
-        cells = Outline.around(logits > 0, rows.start, columns.start)
+        logits = np.zeros(grid, np.float32)
+        logits[rows, columns] = mixed - beyond**2 * (np.abs(mixed).max() + 1e-3)
+        # A stray piece would add little area, but could double the lesion's diameter.
+        parts = pieces(logits > 0, label=int(scores[:, anchor].argmax()) + 1)
+        cells = max(parts, key=lambda part: part.area, default=None)
         if cells and all(cells.shared_area(other) < SAME_MASK_SHARE * min(cells.area, other.area) for other in taken):
             taken.append(cells)
-            label = int(scores[:, anchor].argmax()) + 1
-            yield placement.enlarge(logits, (rows.start, columns.start), grid, label, float(best[anchor]))
+            yield placement.enlarge(cells, logits, float(best[anchor]))
 
 
 def _reach(start: float, stop: float, cells: int) -> tuple[slice, np.ndarray]:

@@ -1,7 +1,7 @@
 """Scoring predictions against a data set's masks."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,7 @@ class Evaluation:
             raise InputError(out, "it lies inside the data folder, which evaluating never writes to")
         self.dataset, self.out = find_dataset(data, **options), out
         self.cases, self.problems = self.dataset.cases, list(self.dataset.problems)
-        if record and len(self.dataset.class_names) > len(record.class_names):
-            classes = f"({', '.join(self.dataset.class_names)}) than the model ({', '.join(record.class_names)})"
-            raise InputError(data, f"its masks have more classes {classes}")
+        self._labels = _model_labels(data, self.dataset.class_names, record.class_names if record else None)
         if splits is not None:
             parts = split(self.dataset, splits, 0, find_copies=False)
             self.cases, self.problems = parts.test, self.problems + parts.problems
@@ -60,7 +58,9 @@ class Evaluation:
         self._scored: dict[Case, Scored] = {}
 
     def add(self, case: Case, predicted: Outlines, digest: str | None = None) -> None:
-        self._scored[case] = Scored(case.name, tally(self.dataset.outlines(case), predicted), digest in self._seen)
+        truth = self.dataset.outlines(case)
+        truth = replace(truth, lesions=[replace(one, label=self._labels[one.label - 1]) for one in truth.lesions])
+        self._scored[case] = Scored(case.name, tally(truth, predicted), digest in self._seen)
 
     def add_model(self, segment: Segmenter) -> None:
         def score(case: Case) -> None:
@@ -90,3 +90,13 @@ class Evaluation:
         write_json(self.out / "summary.json", summary)
         write_report(self.out / "report.html", summary, rows)
         return summary_text(summary)
+
+
+def _model_labels(data: Path, drawn: Sequence[str], predicted: Sequence[str] | None) -> list[int]:
+    """The model's number for each of the data set's classes. They differ where a test set lacks a class."""
+    if predicted is None or len(drawn) == len(predicted) == 1:
+        return list(range(1, len(drawn) + 1))
+    if not set(drawn) <= set(predicted):
+        classes = f"its classes ({', '.join(drawn)}) are not among the model's ({', '.join(predicted)})"
+        raise InputError(data, f"{classes}; name them with --classes, as in --classes '1={predicted[0]}'")
+    return [predicted.index(name) + 1 for name in drawn]

@@ -41,5 +41,10 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
         writer.writerows({column: _as_text(cell) for column, cell in row.items()} for row in rows)
 
 
+def unguarded(cell: str) -> str:
+    """A cell as it was before `write_csv` guarded it."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
 def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell

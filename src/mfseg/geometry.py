@@ -22,20 +22,22 @@ class Placement:
     rows: slice
     columns: slice
 
-    def enlarge(
-        self, logits: np.ndarray, corner: tuple[int, int], grid: tuple[int, int], label: int, score: float
-    ) -> Outline | None:
-        """The lesion where `logits`, resized bilinearly to the picture's pixels, are above 0.
+    def enlarge(self, cells: Outline, logits: np.ndarray, score: float) -> Outline | None:
+        """A connected part of a map's positive `cells`, as the pixels where `logits`, resized bilinearly, are above 0.
 
-        `logits` is the part, starting at `corner`, of a map of `grid` cells. Its outermost cells must be negative, or
-        on the map's edge.
+        Only the part's own box is resized. No pixel mixes two parts, so this equals resizing the whole map.
         """
-        top, height, row_step, first_row = _span(self.rows, corner[0], logits.shape[0], grid[0])
-        left, width, column_step, first_column = _span(self.columns, corner[1], logits.shape[1], grid[1])
+        (rows, columns), grid = cells.window, logits.shape
+        first = max(rows.start - 1, 0), max(columns.start - 1, 0)
+        alone = -np.abs(logits[first[0] : rows.stop + 1, first[1] : columns.stop + 1])
+        own = alone[rows.start - first[0] : rows.stop - first[0], columns.start - first[1] : columns.stop - first[1]]
+        np.negative(own, out=own, where=cells.pixels)
+        top, height, row_step, first_row = _span(self.rows, first[0], alone.shape[0], grid[0])
+        left, width, column_step, first_column = _span(self.columns, first[1], alone.shape[1], grid[1])
         to_cells = np.array([[column_step, 0, first_column], [0, row_step, first_row]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        large = cv2.warpAffine(logits, to_cells, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        return Outline.around(large > 0, top, left, label, score)
+        large = cv2.warpAffine(alone, to_cells, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return Outline.around(large > 0, top, left, cells.label, score)
 
     def shrink(self, outlines: Outlines, size: int) -> Outlines:
         """The picture's lesions on the square, sampled at its pixel centres. One that none falls on is dropped."""

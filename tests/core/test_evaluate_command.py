@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 
 from mfseg.cli import main
+from mfseg.errors import InputError
+from mfseg.evaluating import Evaluation
+from mfseg.models import ModelRecord
+from mfseg.outlines import Outlines
 from mfseg.writing import write_picture
 
 
@@ -74,3 +78,14 @@ def test_splits_choose_the_test_rows(folder):
 def test_results_never_go_into_the_data(folder, capsys):
     assert evaluate(folder, out="data/scores") == 2
     assert "inside the data folder" in capsys.readouterr().err
+
+
+def test_classes_are_matched_by_name(folder):
+    record = ModelRecord({}, 64, "unit", ["cyst", "tumour"], 0.5, [])
+    with pytest.raises(InputError, match="name them with --classes"):
+        Evaluation(folder / "data", None, folder / "out", {}, record)
+    evaluation = Evaluation(folder / "data", None, folder / "out", {"classes": "255=tumour"}, record)
+    for case in evaluation.cases:
+        evaluation.add(case, Outlines.from_class_map(2 * evaluation.dataset.outlines(case).class_map()))
+    evaluation.write()
+    assert summary(folder)["dice_mean"] == 1

@@ -113,3 +113,8 @@ def test_touching_detections_stay_apart_and_repeats_go():
 def test_no_detection_and_one_outside_the_image():
     assert not detections(([0.1], (1, 1, 9, 9), disc(5, 5, 4))).lesions
     assert not detections(([0.9], (90, 90, 99, 99), np.full((64, 64), 9))).lesions
+
+
+def test_a_detection_is_one_piece():
+    (lesion,) = detections(([0.9], (10, 10, 50, 50), np.maximum(disc(24, 24, 10), disc(45, 45, 3)))).lesions
+    assert lesion.pixels.shape == (80, 80)

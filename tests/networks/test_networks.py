@@ -2,7 +2,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from peers.unext import UNeXtS
 from torch import nn
 from torch.nn import functional as F
 
@@ -10,6 +9,7 @@ from mfseg.networks import DeepSupervision, InstanceLoss, MFANet, MFLUnet, Sigmo
 from mfseg.networks.depthwise import Depthwise
 from mfseg.networks.mfanet_blocks import Fuse, GSConv
 from mfseg.networks.mfanet_prediction import SubpixelPrototypes
+from peers.unext import UNeXtS
 
 ROWS = [
     (MFLUnet, {}, 38_757),
@@ -124,7 +124,7 @@ def test_gsconv_puts_even_channels_before_odd():
 
 
 def test_fusion_weights_are_shares_and_never_negative():
-    fuse = Fuse(3, weighted=True)
+    fuse = Fuse((1, 1, 1), weighted=True)
     fuse.weights.data = torch.tensor([3.0, 1.0, -2.0])
     assert fuse([torch.ones(1, 1, 1, 1)] * 3).flatten().tolist() == pytest.approx([0.75, 0.25, 0], abs=1e-4)
 
@@ -135,6 +135,8 @@ def lively_mfanet():
     for norm in network.modules():
         if isinstance(norm, nn.BatchNorm2d):
             norm.momentum = 1.0
+    for fuse in network.neck.fuse:
+        nn.init.uniform_(fuse.weights, 0.5, 2)
     with torch.no_grad():
         network(torch.rand(4, 3, 160, 224))
     return network.eval().requires_grad_(False)

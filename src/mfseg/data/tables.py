@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mfseg.data.names import fold, part_named
 from mfseg.errors import InputError
-from mfseg.files import FORMULA_STARTS
+from mfseg.files import unguarded
 from mfseg.reading.folders import image_stem
 
 DELIMITERS = ",;\t|"
@@ -80,8 +80,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 def as_read(cell: str) -> str:
     """Without spaces round it, or the apostrophe that keeps a spreadsheet from running it as a formula."""
-    cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return unguarded(cell.strip())
 
 
 def group_key(cell: str) -> str:

@@ -18,7 +18,7 @@ from mfseg.files import replacing
 from mfseg.geometry import Placement
 from mfseg.models import RECORD_KEY, ModelRecord
 from mfseg.segmenter import Segmenter, load
-from mfseg.transforms import normalise, to_unit
+from mfseg.transforms import normalise
 from mfseg.transforms.outlining import named, per_image
 
 OPSET = 20
@@ -32,7 +32,7 @@ class FromPixels(nn.Module):
         self.network, self.normalisation = network, normalisation
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        return dict(named(self.network(normalise(to_unit(image.permute(0, 3, 1, 2)), self.normalisation))))
+        return dict(named(self.network(normalise(image.permute(0, 3, 1, 2).float(), self.normalisation, white=255))))
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mfseg.errors import MfsegError
-from mfseg.files import FORMULA_STARTS, write_csv
+from mfseg.files import unguarded, write_csv
 from mfseg.measuring import Lesion
 
 Row = dict[str, Any]
@@ -31,7 +31,7 @@ class Table:
             reader = csv.DictReader(file, restval="")
             if tuple(reader.fieldnames or ()) != self.columns:
                 raise MfsegError(f"{path} is not as mfseg writes it and would be lost: move it or choose another --out")
-            return [{column: _unescaped(row[column]) for column in self.columns} for row in reader]
+            return [{column: unguarded(row[column]) for column in self.columns} for row in reader]
 
     def update(self, out: Path, names: Collection[str], rows: Iterable[Row]) -> None:
         """Put `rows` in place of those of `names`. Sorted, so that several runs give what one run would."""
@@ -62,7 +62,3 @@ def _rounded(size: float) -> float:
 def _spelling(name: str) -> str:
     """As it reads in the file: a file name need not be valid text."""
     return name.encode(errors="backslashreplace").decode()
-
-
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
