@@ -12,6 +12,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from mfseg.networks.anchors import expected_reach, relative_boxes
 from mfseg.networks.losses import extent
 from mfseg.networks.mfanet_blocks import GSConv, shares
+from mfseg.networks.rewrites import InterleavedStem, convolution
 
 if TYPE_CHECKING:
     from mfseg.networks.mfanet import MFANet
@@ -62,14 +63,14 @@ class SubpixelPrototypes(nn.Module):
     def __init__(self, head: Any) -> None:
         super().__init__()
         self.first, double, middle, last = head
-        middle, last = (fuse_conv_bn_eval(convolution, norm) for convolution, norm, _ in (middle, last))
+        middle, last = (fuse_conv_bn_eval(layer, norm) for layer, norm, _ in (middle, last))
         # The doubling's bias stops at the map's edge, so it is carried as a further input channel of ones.
         kernel = torch.cat([double.weight, double.bias[None, :, None, None].expand(1, -1, 2, 2)])
         merged = F.conv2d(kernel, middle.weight, padding=2)
         phases = torch.cat([merged[..., row::2, column::2].flip(2, 3) for row in (0, 1) for column in (0, 1)], dim=1)
-        self.merged = _convolution(phases[:-1].transpose(0, 1), middle.bias.repeat(4), padding=1)
-        self.merged_bias = _convolution(phases[-1:].transpose(0, 1), padding=1)
-        self.last = _convolution(last.weight.repeat(4, 1, 1, 1), last.bias.repeat(4), groups=4)
+        self.merged = convolution(phases[:-1].transpose(0, 1), middle.bias.repeat(4), padding=1)
+        self.merged_bias = convolution(phases[-1:].transpose(0, 1), padding=1)
+        self.last = convolution(last.weight.repeat(4, 1, 1, 1), last.bias.repeat(4), groups=4)
 
     def forward(self, level: Tensor) -> Tensor:
         x = self.merged(self.first(level)) + self.merged_bias(torch.ones_like(level[:, :1]))
@@ -82,20 +83,15 @@ class SubpixelPrototypes(nn.Module):
 @torch.no_grad()
 def _keep_blocked_layout(network: Any) -> None:
     """Turn into convolutions the steps for which ONNX Runtime would leave its fast memory layout, and come back."""
+    stem = network.backbone[0][0]
+    stem[0] = InterleavedStem(stem[0])
     for block in [block for block in network.modules() if isinstance(block, GSConv)]:
-        block.shuffle = _convolution(block.shuffle(torch.eye(2 * block.dense_width)[..., None, None]).transpose(0, 1))
+        block.shuffle = convolution(block.shuffle(torch.eye(2 * block.dense_width)[..., None, None]).transpose(0, 1))
     for fuse, mix in zip(network.neck.fuse, network.neck.mix, strict=True):
         if fuse.weights is not None:
             scale, fuse.weights = shares(fuse.weights).repeat_interleave(torch.tensor(fuse.widths)), None
             for reader in (mix.enter, mix.bypass):
                 reader[0].weight *= scale[:, None, None]
-
-
-def _convolution(weight: Tensor, bias: Tensor | None = None, padding: int = 0, groups: int = 1) -> nn.Conv2d:
-    outputs, inputs, side, _ = weight.shape
-    layer = nn.Conv2d(inputs * groups, outputs, side, padding=padding, groups=groups, bias=bias is not None)
-    layer.load_state_dict({"weight": weight} if bias is None else {"weight": weight, "bias": bias})
-    return layer
 
 
 def _touched(first: Tensor, last: Tensor, cells: int) -> Tensor:

@@ -4,15 +4,18 @@ After D. Cao, R. Zhang and Y. Zhang, "MFLUnet: multi-scale fusion lightweight Un
 Biomedical Optics Express 15(10), 2024. Our own implementation; docs/networks.md lists where we had to choose.
 """
 
+import copy
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from monai.utils import look_up_option
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
 
 from mfseg.networks.depthwise import Depthwise
+from mfseg.networks.rewrites import BlockedPool, InterleavedStem
 from mfseg.networks.sizes import check_sides
 
 WIDTHS = (16, 16, 24, 32, 48)
@@ -152,6 +155,17 @@ class MFLUnet(nn.Module):
         if not self.training:
             return logits
         return [logits] + [head(decoded[index]) for index, head in enumerate(self.side_heads)]
+
+    def for_prediction(self, threshold: float, margin: float) -> nn.Module:
+        """A copy that gives the same logits faster on ONNX Runtime. It has no use for the arguments."""
+        faster: Any = copy.deepcopy(self).eval()
+        faster.encoder[0][0] = InterleavedStem(faster.encoder[0][0])
+        for index in (1, 2, 3):
+            body, norm, *_ = faster.encoder[index]
+            if isinstance(norm, nn.BatchNorm2d) and (layers := getattr(body, "mix", body))[-1].kernel_size == (1, 1):
+                layers[-1] = BlockedPool(fuse_conv_bn_eval(layers[-1], norm))
+                faster.encoder[index] = body
+        return faster
 
 
 def _resized(x: Tensor, size: list[int]) -> Tensor:

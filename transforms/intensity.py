@@ -119,14 +119,14 @@ def to_unit(image: Tensor) -> Tensor:
 
 
 def normalise(image: Tensor, rule: Normalisation, white: float = 1) -> Tensor:
-    """What a network is given, from B x 3 x H x W between 0 and `white`. The exported model holds this same function.
+    """What a network is given, from images between 0 and `white`. The exported model holds this same function.
 
     `unit` scales white to 1; `standard` gives each image a mean of 0 and a standard deviation of 1.
     """
     if look_up_option(rule, get_args(Normalisation)) == "unit":
         return image if white == 1 else image * (1 / white)
     # Of the ways to write this, ONNX Runtime runs this one fastest.
-    return F.instance_norm(image.flatten(1)[:, None], eps=(0.01 * white) ** 2).view(image.shape)
+    return F.instance_norm(image.reshape(len(image), 1, -1), eps=(0.01 * white) ** 2).view(image.shape)
 
 
 class Normalised(Transform):

@@ -129,6 +129,15 @@ def test_fusion_weights_are_shares_and_never_negative():
     assert fuse([torch.ones(1, 1, 1, 1)] * 3).flatten().tolist() == pytest.approx([0.75, 0.25, 0], abs=1e-4)
 
 
+@pytest.mark.parametrize("arguments", [row[1] for row in ROWS if row[0] is MFLUnet])
+@torch.no_grad()
+def test_mflunet_for_prediction_is_exact(arguments):
+    network, image = MFLUnet(2, **arguments), torch.randn(2, 3, 48, 80)
+    for _ in range(20):
+        network(image)
+    torch.testing.assert_close(network.for_prediction(0.5, 0)(image), network.eval()(image), atol=1e-4, rtol=1e-4)
+
+
 def lively_mfanet():
     """With measured norm statistics: under the initial ones the signal dies out, and every output is its bias."""
     network = MFANet()

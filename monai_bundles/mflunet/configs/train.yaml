@@ -16,7 +16,7 @@ run_name: null
 
 # The recipe
 
-epochs: 150
+epochs: 100
 batch_size: 8
 accumulation_steps: 1
 learning_rate: 0.004

@@ -32,7 +32,7 @@ class FromPixels(nn.Module):
         self.network, self.normalisation = network, normalisation
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        return dict(named(self.network(normalise(image.permute(0, 3, 1, 2).float(), self.normalisation, white=255))))
+        return dict(named(self.network(normalise(image.float(), self.normalisation, white=255).permute(0, 3, 1, 2))))
 
 
 @torch.no_grad()
