@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +85,18 @@ def test_faults(tmp_path):
     save(out / "1_probability.png", box())
     with pytest.raises(InputError, match="more than one set"):
         read_predictions(dataset, dataset.cases, out)
+
+
+@pytest.mark.parametrize("folder", ["out", "out/masks"])
+def test_results_that_predict_renamed_are_found_by_its_table(tmp_path, folder):
+    data, out = numbered(tmp_path / "data", 2), tmp_path / "out"
+    (stranger,) = plan([save(tmp_path / "elsewhere/0.png", texture(9))], out)
+    write_mask(stranger, 0, 1, box(left=0), 1, out)
+    for number, job in enumerate(plan([data / "images"], out)):
+        write_mask(job, 0, 1, guess(number), 1, out)
+    assert (out / "masks/0~2.png").exists()
+    for root in (data, shutil.copytree(data, tmp_path / "copy")):
+        dataset = find_dataset(root)
+        found = read_predictions(dataset, dataset.cases, tmp_path / folder)
+        for number, case in enumerate(dataset.cases):
+            assert np.array_equal(found.outlines(case).class_map(), guess(number))

@@ -89,7 +89,7 @@ def test_polygons_fill_to_the_same_pixels_holes_and_pieces_included(mask):
 
 def test_coco(tmp_path):
     document = json.loads((run(save(tmp_path / "a.png"), "mass", "cyst", coco=True) / "coco.json").read_text())
-    assert document["images"] == [{"id": 1, "file_name": "a.png", "frame": 0, "height": 48, "width": 80}]
+    assert document["images"] == [{"id": 1, "file_name": "a.png", "frame": 0, "name": "a", "height": 48, "width": 80}]
     assert document["categories"] == [{"id": 1, "name": "mass"}, {"id": 2, "name": "cyst"}]
     (found,) = document["annotations"]
     assert (found["image_id"], found["category_id"], found["bbox"], found["area"]) == (1, 1, [48, 8, 24, 16], 384)

@@ -1,9 +1,13 @@
 import csv
+import json
 import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from data.making import texture
 from PIL import Image
 from predicting.standin import Threshold, save
 from pydicom import uid
@@ -11,7 +15,8 @@ from reading.samples import blob, dicom, encoded, loop, picture, region, video
 
 from mfseg.cli import main
 from mfseg.errors import MfsegError
-from mfseg.predicting import Job, plan, predict, write_mask
+from mfseg.predicting import Job, Outputs, plan, predict, write_mask
+from mfseg.writing import write_picture
 
 
 @pytest.fixture
@@ -67,7 +72,7 @@ def test_classes_are_spread_over_the_grey_levels(out):
 
 def test_masks_only_and_a_given_spacing(command, data, out):
     assert command(save(data / "a.png"), "--masks-only") == 0
-    assert listing(out) == [".mfseg-predictions", "files.csv", "masks/a.png"]
+    assert [file for file in listing(out) if not file.startswith(".mfseg-")] == ["files.csv", "masks/a.png"]
     assert command(data, "--spacing-mm", "0.5,2") == 0
     assert [(row["unit"], row["height"], row["width"]) for row in rows(out / "lesions.csv")] == [("mm", "8.0", "48.0")]
 
@@ -125,11 +130,33 @@ def test_earlier_results_are_not_inputs(command, data):
         assert [row["source"] for row in rows(folder / "files.csv")] == [str(source)]
 
 
-def test_a_data_sets_masks_are_passed_over_and_counted(data, out, caplog):
-    save(data / "a.png"), save(data / "a_mask.png")
-    assert [job.name for job in plan([data], out)] == ["a"]
-    assert "passed over 1 " in caplog.text
-    assert [job.name for job in plan([data], out, keep_masks=True)] == ["a", "a_mask"]
+def test_a_data_sets_masks_are_passed_over_but_scans_named_like_them_are_not(data, out, caplog):
+    save(data / "a.png")
+    write_picture(data / "a_mask.png", blob() * np.uint8(255))
+    write_picture(data / "a_seg.png", texture(0))
+    assert [job.name for job in plan([data], out)] == ["a", "a_seg"]
+    assert "passed over 1 masks of the other images: a_mask.png" in caplog.text
+    assert [job.name for job in plan([data], out, keep_masks=True)] == ["a", "a_mask", "a_seg"]
+
+
+def test_simultaneous_runs_keep_each_others_results(data, out):
+    sources = [save(data / f"{shift}/a.png", shift) for shift in range(6)]
+    planned = threading.Barrier(len(sources))
+
+    def run(source):
+        jobs = plan([source], out)
+        planned.wait(30)
+        predict(jobs, Threshold(source.parent.name), out, Outputs(coco=True))
+
+    with ThreadPoolExecutor(len(sources)) as pool:
+        list(pool.map(run, sources))
+    assert sorted(int(row["left"]) for row in rows(out / "lesions.csv")) == list(range(43, 49))
+    assert len(listing(out / "masks")) == len(rows(out / "files.csv")) == 6
+    predict(plan([sources[0]], out), Threshold(), out)
+    document = json.loads((out / "coco.json").read_text())
+    classes = {category["id"]: category["name"] for category in document["categories"]}
+    found = {classes[lesion["category_id"]]: lesion["bbox"][0] for lesion in document["annotations"]}
+    assert found == {str(shift): 48 - shift for shift in range(1, 6)}
 
 
 @pytest.mark.parametrize("theirs", ["masks/a.png", "lesions.csv", "coco.json"])

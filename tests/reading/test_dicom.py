@@ -300,3 +300,14 @@ def test_a_deflated_file_is_not_inflated_past_the_limit(path, monkeypatch):
 def test_a_report_is_not_an_image(path):
     with pytest.raises(NotAnImage, match="Basic Text SR"):
         read(dicom(path, [GREY], SOPClassUID=uid.BasicTextSRStorage, PixelData=None, Rows=None, Columns=None))
+
+
+def test_a_colour_flow_box_alone_is_not_all_the_tissue(tmp_path):
+    flow = region(10, 20, 29, 39, 0.1, RegionDataType=2)
+    for regions, window in [([flow], np.s_[0:48, 0:80]), ([flow, region(4, 8, 43, 71, 0.1)], np.s_[4:44, 8:72])]:
+        assert tissue_window(read(dicom(tmp_path / "a.dcm", loop(1), SequenceOfUltrasoundRegions=regions))[0]) == window
+
+
+@pytest.mark.parametrize(("modality", "spacing"), [("US", None), ("XC", None), ("MR", (1, 1))])
+def test_a_converters_one_millimetre_is_no_scale(tmp_path, modality, spacing):
+    assert read(dicom(tmp_path / "a.dcm", loop(1), Modality=modality, PixelSpacing=[1, 1])).spacing_mm == spacing

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--coco", action="store_true", help="also write the outlines as polygons in coco.json")
     add("--dicom-seg", action="store_true", help="also write a DICOM segmentation for each DICOM file")
     add("--spacing-mm", type=_spacing, metavar="ROW[,COLUMN]", help="the pixel size, in place of any in the files")
-    add("--keep-masks", action="store_true", help="do not pass over files that are named as masks of other images")
+    add("--keep-masks", action="store_true", help="do not pass over the masks of other images")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -44,13 +44,14 @@ def run(args: argparse.Namespace) -> int:
     from mfseg.predicting import Outputs, plan, predict
     from mfseg.segmenter import load
 
-    cv2.setNumThreads(1)
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     threads = args.threads or _usable_cores()
     # Files in parallel beat threads inside one call, but a lone file can only use the latter.
     is_one_file = len(args.paths) == 1 and args.paths[0].is_file()
     segment = load(args.model, threads=threads if is_one_file else 1, device=args.device)
+    cv2.setNumThreads(threads)
     jobs = plan(args.paths, args.out, keep_masks=args.keep_masks)
+    cv2.setNumThreads(1)
     in_full = not args.masks_only
     outputs = Outputs(overlays=in_full, lesions=in_full, nifti=args.nifti, coco=args.coco, dicom_seg=args.dicom_seg)
     progress = _Progress(len(jobs))

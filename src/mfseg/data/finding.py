@@ -18,8 +18,8 @@ from mfseg.errors import InputError, MfsegError
 
 LOOKED_FOR = (
     "mask files named like their images (beside them, in another folder or in a folder per case), a CSV with image "
-    "and mask columns, a Decathlon list, COCO annotations and YOLO polygons. Point to them with --images and --masks, "
-    "or --annotations"
+    "and mask columns, a Decathlon list, DICOM segmentations, COCO annotations and YOLO polygons. Point to them with "
+    "--images and --masks, or --annotations"
 )
 
 

@@ -1,5 +1,6 @@
-"""Laying a mask over its image when their sizes differ."""
+"""Laying a mask over its image when their sizes or axes differ."""
 
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,38 @@ def fit(values: np.ndarray, mask: Path, shape: tuple[int, int], orientation: int
         raise OtherShape(mask, f"{sizes} (width x height), so it is cropped, turned or another image's")
     rows, columns = ((np.arange(new) + 0.5) * old // new for old, new in zip(values.shape, shape, strict=True))
     return values[np.ix_(rows.astype(int), columns.astype(int))], f"{sizes}; resized to fit"
+
+
+def along_axes_of(
+    stored: np.ndarray, affine: np.ndarray, shape: tuple[int, int, int], target: np.ndarray
+) -> np.ndarray:
+    """F x H x W x C values in the voxel order of an image of `shape`, if both files describe the very same voxels.
+
+    Any other disagreement means that one header was left at its default, and then the order as stored is right.
+    """
+    # From the mask's (frame, row, column) to the image's.
+    order = [2, 1, 0, 3]
+    mapping = (np.linalg.pinv(target) @ affine)[np.ix_(order[:3], order)]
+    sizes = np.array(stored.shape[:3])
+    steps, start = mapping[:, :3], mapping[:, 3]
+    axes = next((list(axes) for axes in permutations(range(3)) if _runs_along(steps, start, sizes, axes, shape)), None)
+    if axes is None:
+        return stored
+    backwards = tuple(axis for axis in range(3) if steps[axis, axes[axis]] < 0)
+    return np.ascontiguousarray(np.flip(stored.transpose(*axes, 3), backwards))
+
+
+def _runs_along(
+    steps: np.ndarray, start: np.ndarray, sizes: np.ndarray, axes: tuple[int, ...], shape: tuple[int, ...]
+) -> bool:
+    """Whether the mask's `axes`, in turn, span the image's from end to end, to within half a voxel."""
+    spans = (steps * (sizes - 1))[:, axes]
+    lengths = np.array(shape) - 1
+    return (
+        tuple(sizes[list(axes)]) == shape
+        and np.allclose(np.abs(spans), np.diag(lengths), atol=0.5)
+        and np.allclose(start, lengths * (spans.diagonal() < 0), atol=0.5)
+    )
 
 
 def size_text(shape: tuple[int, ...]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mfseg.data.masks import mask_likeness
 from mfseg.data.matching import Match, match
-from mfseg.data.names import Name, Words, fold
+from mfseg.data.names import Name, Words, fold, says_preview
 from mfseg.data.options import DataOptions
 from mfseg.data.pairing import called_masks, others
 from mfseg.data.problems import Kind, Problem, shown, some
@@ -24,6 +24,8 @@ _CLASSES = {"class", "cls", "category"}
 
 def folder_layout(root: Path, paths: Sequence[Path], options: DataOptions) -> Layout:
     images, masks = _roles_by_name(root, names_of(root, paths), options)
+    # Label tools save the mask drawn over its picture as well, as in `label_viz.png`.
+    masks = [mask for mask in masks if not says_preview(mask.stem) or mask_likeness(mask.path)]
     matches = match(images, masks)
     if not options.get("images"):
         spare = others(images, [found.images[0] for found in matches.values() if len(found.images) == 1])

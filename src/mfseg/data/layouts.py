@@ -1,4 +1,4 @@
-"""Choosing how to read a data folder: a list if it has one, else mask files, else polygons."""
+"""Choosing how to read a data folder: a list if it has one, else mask files, else other outlines."""
 
 import os
 from collections import defaultdict
@@ -11,31 +11,45 @@ from mfseg.data.folders import chosen, folder_layout, names_of
 from mfseg.data.lists import declared_classes, list_layout, listed_rows, read_json
 from mfseg.data.names import part_named
 from mfseg.data.options import DataOptions
-from mfseg.data.problems import Kind, Problem, shown
+from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import Layout, Sample
-from mfseg.data.tables import OtherTable, Paths, group_key, read_table
+from mfseg.data.tables import OtherTable, Paths, Row, group_key, read_table
 from mfseg.data.yolo import yolo_layout
 from mfseg.errors import InputError
 from mfseg.reading import find_images
+from mfseg.reading.formats import is_segmentation
+from mfseg.writing.layout import without_results
 
 TABLES = (".csv", ".tsv")
 
 
 def find_layout(root: Path, options: DataOptions) -> Layout:
-    files = find_images(root)
+    everything = find_images(root)
+    files = without_results(root, everything, keep_masks=bool(options.get("masks")))
+    results = 0 if options.get("masks") else len(everything) - len(files)
     others = _other_files(root)
-    tables = [path for suffix in TABLES for path in others[suffix] if path.parent == root]
+    segmentations = [path for path in files if is_segmentation(path)]
+    files = sorted(set(files) - set(segmentations), key=lambda path: path.parts)
+    tables = [path for suffix in TABLES for path in others[suffix] if root in path.parents[:2]]
     declarations = [path for path in others[".json"] if path.name == "dataset.json"]
     if annotations := options.get("annotations"):
         source = root / annotations if (root / annotations).exists() else Path(annotations).absolute()
         layout = _named_layout(root, source, files)
         declarations = [source] if source.suffix.lower() == ".json" else []
     else:
-        lists = [*tables, *(path for path in others[".json"] if path.parent == root or path in declarations)]
-        layout = _listed_layout(root, lists, files, options) or _unlisted_layout(root, files, others, options)
+        lists = [path for path in (*tables, *others[".json"]) if path.parent == root or path in declarations]
+        layout = _listed_layout(root, lists, files, options) or _unlisted_layout(
+            root, files, segmentations, others, options
+        )
+        for path in _lists_among([path for path in tables if path not in lists]):
+            cause = "lists masks, but is followed only if it is given with --annotations"
+            layout.problems.insert(0, Problem(Kind.NOTE, shown(path, root), cause))
+    if results:
+        cause = f"{results} results of mfseg predict are not used; if you have corrected them, name them with --masks"
+        layout.problems.insert(0, Problem(Kind.NOTE, root.name, cause))
     layout.names = layout.names or declared_classes(declarations)
     _add_parts(root, layout.samples)
-    _add_patients(root, layout, tables)
+    _add_from_tables(root, layout, tables)
     return layout
 
 
@@ -50,17 +64,36 @@ def _named_layout(root: Path, source: Path, files: Sequence[Path]) -> Layout:
 def _listed_layout(root: Path, sources: Sequence[Path], files: Sequence[Path], options: DataOptions) -> Layout | None:
     if options.get("images") or options.get("masks"):
         return None
-    lists = {}
-    for source in sources:
-        # Most tables among images are about something else; `_add_patients` reports the damaged ones.
-        with suppress(InputError):
-            if rows := listed_rows(source):
-                lists[source] = rows
+    lists = _lists_among(sources)
     return list_layout(root, lists, files) if lists else None
 
 
-def _unlisted_layout(root: Path, files: list[Path], others: dict[str, list[Path]], options: DataOptions) -> Layout:
+def _lists_among(sources: Sequence[Path]) -> dict[Path, list[Row]]:
+    lists = {}
+    for source in sources:
+        # Most tables among images are about something else; `_add_from_tables` reports the damaged ones.
+        with suppress(InputError):
+            if rows := listed_rows(source):
+                lists[source] = rows
+    return lists
+
+
+def _unlisted_layout(
+    root: Path, files: list[Path], segmentations: list[Path], others: dict[str, list[Path]], options: DataOptions
+) -> Layout:
+    if segmentations and (pattern := options.get("masks")):
+        picked = {name.path for name in chosen(root, names_of(root, [*files, *segmentations]), pattern, "--masks")}
+        segmentations = [path for path in segmentations if path in picked]
+        options = {**options, "masks": None} if segmentations else options
     layout = folder_layout(root, files, options)
+    if segmentations:
+        from mfseg.data.dicom_seg import dicom_seg_layout
+
+        drawn = dicom_seg_layout(root, segmentations, layout.images)
+        if len(drawn.samples) > len(layout.samples):
+            return drawn
+        unused = f"DICOM segmentations are not used: {some(shown(path, root) for path in segmentations)}"
+        layout.problems[:0] = [Problem(Kind.NOTE, root.name, unused)] if layout.samples else drawn.problems
     if options.get("masks") or 2 * len(layout.samples) > len(layout.images):
         return layout
     if pattern := options.get("images"):
@@ -88,7 +121,7 @@ def _other_files(root: Path) -> dict[str, list[Path]]:
             suffix = name[name.rfind(".") :].lower()
             if suffix in (*TABLES, ".json", ".txt", ".yaml", ".yml") and not name.startswith("."):
                 by_suffix[suffix].append(Path(folder, name))
-    return by_suffix
+    return defaultdict(list, {suffix: without_results(root, paths) for suffix, paths in by_suffix.items()})
 
 
 def _add_parts(root: Path, samples: Sequence[Sample]) -> None:
@@ -99,18 +132,31 @@ def _add_parts(root: Path, samples: Sequence[Sample]) -> None:
             sample.part = next(filter(None, map(part_named, reversed(folders))), None)
 
 
-def _add_patients(root: Path, layout: Layout, tables: Sequence[Path]) -> None:
-    """From any table at the top of the folder that has an image column and a patient column."""
+def _add_from_tables(root: Path, layout: Layout, tables: Sequence[Path]) -> None:
+    """The patients and the split that tables beside the images give."""
     by_image = {sample.image: sample for sample in layout.samples}
+    paths = Paths(root, layout.images if tables else ())
+    splits: dict[Path, dict[Path, str]] = defaultdict(dict)
     for path in tables:
         try:
-            rows = [row for row in read_table(path).rows if row.patient]
-        except OtherTable:
-            continue
+            rows = [row for row in read_table(path).rows if row.patient or part_named(row.split)]
         except InputError as error:
-            layout.problems.append(Problem.of(Kind.TABLE, error, root))
+            if path.parent == root and not isinstance(error, OtherTable):
+                layout.problems.append(Problem.of(Kind.TABLE, error, root))
             continue
-        paths = Paths(root, by_image if rows else ())
-        for row in rows:
-            for image in paths.find(row.image):
-                by_image[image].group = by_image[image].group or group_key(row.patient)
+        found = [(row, by_image[image]) for row in rows for image in paths.find(row.image) if image in by_image]
+        if rows and not found:
+            cause = f"is not used: no row names an image with a mask (row {rows[0].line} has {rows[0].image!r})"
+            layout.problems.append(Problem(Kind.TABLE, shown(path, root), cause))
+        for row, sample in found:
+            sample.group = sample.group or group_key(row.patient) or None
+            if part := part_named(row.split):
+                splits[path][sample.image] = part
+    if splits and not any(sample.part for sample in layout.samples):
+        source, parts = next(iter(splits.items()))
+        if len(splits) == 1 and source.parent == root and len(parts) == len(by_image):
+            for image, part in parts.items():
+                by_image[image].part = part
+        else:
+            cause = "has a split, which is used only if it is given with --splits"
+            layout.problems += [Problem(Kind.NOTE, shown(path, root), cause) for path in splits]

@@ -8,9 +8,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
-from mfseg.data.names import ROLE, Name, Words, says_image, with_roles_marked
+from mfseg.data.names import ROLE, Name, Words, says_image, shared_length, with_roles_marked
 
 VOTERS = 200
 MOST_CANDIDATES = 50
@@ -90,9 +91,13 @@ class _Index:
         self._places = {folder for image in images for folder in image.place}
         mask_words = {word for mask in masks for words in (mask.stem, *mask.folders[-1:]) for word in words}
         stem_words = {word for mask in masks for word in mask.stem}
-        one_ending = len(images) > 1 and len({image.identity[-1:] for image in images}) == 1
+        identities = {image.identity for image in images}
+        affixes = shared_length(identities), shared_length(words[::-1] for words in identities)
+        # Masks that are named as the images are, but for another case, must not fit by what is left.
+        if not set(map(_without_numbers, identities)).isdisjoint(_without_numbers(mask.identity) for mask in masks):
+            affixes = 0, min(1, affixes[1])
         for image in images:
-            for key in set(self._keys(image, (mask_words, stem_words), one_ending)) - {()}:
+            for key in set(self._keys(image, (mask_words, stem_words), affixes)) - {()}:
                 self._named[key].append(image)
                 self._named_in[key, image.place].append(image)
                 for feature in _features(image):
@@ -101,14 +106,16 @@ class _Index:
                 self._under[image.place[:depth]].append(image)
 
     @staticmethod
-    def _keys(image: Name, vocabularies: Sequence[set[str]], one_ending: bool) -> Iterator[Words]:
+    def _keys(image: Name, vocabularies: Sequence[set[str]], affixes: tuple[int, int]) -> Iterator[Words]:
         yield image.identity
         yield tuple("/".join(_marked(image)).strip(ROLE + "/").split("/")) if image.identity else ()
         for known in vocabularies:
             yield tuple(word for word in image.identity if word.isdigit() or word in known)
-        first_channel = image.text.endswith("_0000") and any(map(_NNUNET_FOLDER.fullmatch, image.parts))
-        if one_ending or first_channel:
+        if image.text.endswith("_0000") and any(map(_NNUNET_FOLDER.fullmatch, image.parts)):
             yield image.identity[:-1]
+        # What all images' names start or end with, such as `t2_` or `_8bit`, need not be in their masks' names.
+        for start, cut in product(*(range(length + 1) for length in affixes)):
+            yield image.identity[start : len(image.identity) - cut]
 
     def by_stem(self, words_of: Callable[[Name], Words], span: tuple[int, int], mask: Name) -> Match:
         words, (start, end) = words_of(mask), span
@@ -152,6 +159,7 @@ class _Index:
                 -len(set(image.identity) - set(mask.stem)),
                 any(map(says_image, (image.stem, *image.folders[-1:]))),
                 image.text in mask.text,
+                image.text == mask.text,
             )
 
         scores = list(map(closeness, images))

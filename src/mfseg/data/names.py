@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from mfseg.reading.folders import image_stem
@@ -15,12 +16,18 @@ ROLE = "*"
 
 _MASK_WORD = re.compile(r"masks?|msk|segs?|segmentations?|gts?|groundtruths?|labels?|annot|annotations?|instances?")
 _IMAGE_WORD = re.compile(r"images?|imgs?|originals?|raw|inputs?|data|scans?")
-_GLUED_ROLE = re.compile(r"((?:mask|label|image|segmentation|annotation)(?!l?ed|ing)s?|annot\b)")
+_GLUED_ROLE = re.compile(
+    r"((?:mask|label|image|segmentation|annotation)(?!l?ed|ing)s?|annot\b|^(?:train|test|val)(?=[a-d]$))"
+)
 _GROUND_TRUTH = re.compile(r"ground[\W_]*truth")
 _CHUNK = re.compile(r"[^\W_]+")
 _RUN = re.compile(r"\d+|\D+")
 _MOST_RUNS_IN_A_NAME = 4
-_PERSON_OR_LOOP = ("patient", "subject", "sub", "video", "clip", "loop", "cine")
+_PERSON_OR_LOOP = {
+    *("patient", "pat", "pt", "p", "subject", "sub", "participant", "case", "study", "exam"),
+    *("video", "vid", "clip", "loop", "cine", "sequence", "seq"),
+}
+_PREVIEW = {"viz", "vis", "visualisation", "visualization", "overlay", "overlays", "preview", "previews"}
 _WHOLE_NAME_PARTS = {"imagestr": "train", "imagests": "test", "dev": "val", "holdout": "test"}
 _PARTS = {
     **dict.fromkeys(("train", "training", "trainset"), "train"),
@@ -49,6 +56,10 @@ def says_mask(words: Words) -> bool:
     return any(map(_MASK_WORD.fullmatch, words))
 
 
+def says_preview(words: Words) -> bool:
+    return not _PREVIEW.isdisjoint(words)
+
+
 def says_image(words: Words) -> bool:
     return any(map(_IMAGE_WORD.fullmatch, words))
 
@@ -62,6 +73,13 @@ def without_roles(words: Words) -> Words:
     return tuple(word for word in with_roles_marked(words) if word != ROLE)
 
 
+def shared_length(sequences: Iterable[Words]) -> int:
+    """How many items all of `sequences` start with, if there are several."""
+    listed = list(sequences)
+    alike = takewhile(lambda items: len(set(items)) == 1, zip(*listed, strict=False))
+    return len(list(alike)) if len(listed) > 1 else 0
+
+
 def part_named(text: str) -> str | None:
     """train, val or test, if `text` names just one of them."""
     parts = {_PARTS[word] for word in words_of(fold(text).replace("dataset", " ")) if word in _PARTS}
@@ -70,8 +88,11 @@ def part_named(text: str) -> str | None:
 
 def person_or_loop_named(path: Path) -> Words | None:
     """`patient12/left.png` and `Video3_frame40.png` say whose pictures they are."""
-    words = words_of(path.as_posix())
-    return next((pair for pair in pairwise(words) if pair[0] in _PERSON_OR_LOOP and pair[1].isdigit()), None)
+    for part in path.parts:
+        for kind, name in pairwise(words_of(image_stem(part))):
+            if kind in _PERSON_OR_LOOP and (name.isdigit() or (kind == "patient" and len(name) == 1)):
+                return kind, name
+    return None
 
 
 class Name:

@@ -1,12 +1,11 @@
-"""Telling masks from images by their names alone."""
+"""Telling masks from images by their names."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from mfseg.data.matching import match
-from mfseg.data.names import Name, says_mask
+from mfseg.data.names import Name, says_mask, shared_length
 
 
 def without_masks(paths: list[Path]) -> list[Path]:
@@ -14,9 +13,7 @@ def without_masks(paths: list[Path]) -> list[Path]:
     if len(paths) < 2:
         return paths
     parts = [path.absolute().parts for path in paths]
-    shared = sum(
-        1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*(each[:-1] for each in parts), strict=False))
-    )
+    shared = shared_length(each[:-1] for each in parts)
     names = [Name(path, each[shared:]) for path, each in zip(paths, parts, strict=True)]
     masks = called_masks(names)
     dropped = {mask.path for mask in match(others(names, masks), masks)}

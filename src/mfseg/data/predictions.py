@@ -17,11 +17,13 @@ from mfseg.data.pairing import called_masks
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import MaskFile, Sample
 from mfseg.data.survey import Layer, problem_of, read_layers
+from mfseg.data.tables import Paths
 from mfseg.data.threads import in_threads
-from mfseg.errors import InputError
+from mfseg.errors import InputError, MfsegError
 from mfseg.outlines import Outlines
 from mfseg.reading import find_images
 from mfseg.writing.layout import MASKS
+from mfseg.writing.tables import FILES
 
 _FRAME = re.compile(r"frame_\d+")
 
@@ -73,13 +75,16 @@ def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path
 
 
 def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
-    names = names_of(folder, find_images(folder))
+    recorded = _recorded_names(dataset, folder)
+    names = names_of(folder, find_images(folder / MASKS if recorded and (folder / MASKS).is_dir() else folder))
     # All images take part, so that the mask of another image is not given to a case with a like name.
     images = names_of(dataset.root, dataset.images)
     masks = called_masks(names)
-    if 2 * len(masks) < min(len(names) - len(masks), len(images)):
+    if recorded or 2 * len(masks) < min(len(names) - len(masks), len(images)):
         masks = names
     by_path = {path: image.path for image in images for path in ((*image.parts[:-1], image.text), image.parts)}
+    renamed = set(recorded.values())
+    by_path = {path: image for path, image in by_path.items() if image not in renamed} | recorded
     files = defaultdict(list)
     loose = []
     for mask in masks:
@@ -88,7 +93,7 @@ def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
             files[image].append(mask)
         else:
             loose.append(mask)
-    exact = set(files)
+    exact = set(files) | renamed
     for mask, (candidates, _) in (matches := match(images, loose)).items():
         if exact.isdisjoint(image.path for image in candidates):
             if len(candidates) > 1:
@@ -100,6 +105,25 @@ def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
             rivals = some(shown(name.path, folder) for name in found)
             raise InputError(folder, f"holds more than one set of masks ({rivals}); give a folder with only one")
     return files
+
+
+def _recorded_names(dataset: Dataset, folder: Path) -> dict[Words, Path]:
+    """The image of each name in the table of `predict`, which renames results that would collide."""
+    try:
+        rows = FILES.read(folder) or (FILES.read(folder.parent) if folder.name == MASKS else [])
+    except MfsegError:  # Another tool's table.
+        return {}
+    by_place = {os.path.realpath(image): [image] for image in dataset.images}
+    moved = Paths(dataset.root, dataset.images if rows else ())
+    names: dict[Path, Words] = {}
+    # The surest evidence comes last and wins: the path as given, the end of the whole path, the very file.
+    for find in (
+        lambda row: moved.find(row["file"]),
+        lambda row: moved.find(row["source"]),
+        lambda row: by_place.get(os.path.realpath(row["source"]), []),
+    ):
+        names |= {found[0]: tuple(row["name"].split("/")) for row in rows if len(found := find(row)) == 1}
+    return {name: image for image, name in names.items()}
 
 
 def _wording(mask: Name, found: Match | None) -> Words:

@@ -18,10 +18,14 @@ class MaskFile:
 
 @dataclass(frozen=True)
 class Drawing:
-    """Lesions that `path` describes in numbers; `draw` makes them for an image of a given shape."""
+    """Lesions that `path` describes in numbers; `draw` makes them for an image of a given shape.
+
+    `frame` is set where `path` says which frame of a loop they are on.
+    """
 
     path: Path
     draw: Callable[[tuple[int, int]], list[Outline]]
+    frame: int | None = None
 
 
 @dataclass

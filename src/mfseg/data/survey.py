@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mfseg.data.duplicates import thumbnail
-from mfseg.data.fitting import OtherShape, fit
+from mfseg.data.fitting import OtherShape, along_axes_of, fit
 from mfseg.data.masks import NotAMask, Region, regions_of, value_map
 from mfseg.data.problems import Kind, Problem, shown
 from mfseg.data.samples import Drawing, MaskFile, Sample
 from mfseg.errors import InputError
-from mfseg.reading import read, read_stored
+from mfseg.reading import open_scan, read, read_stored
 from mfseg.reading.folders import image_stem
 
 SAME_LESION_IOU = 0.5
@@ -31,11 +31,12 @@ class Layer:
 
 
 class Canvas(NamedTuple):
-    """What a mask has to fit: the displayed shape of an image, its number of frames and its EXIF orientation."""
+    """What a mask has to fit: the displayed shape of an image, its frames, EXIF orientation and place in space."""
 
     shape: tuple[int, int]
     frame_count: int
     orientation: int
+    affine: np.ndarray | None = None
 
 
 @dataclass
@@ -55,7 +56,8 @@ def examine(root: Path, keep_repeats: bool, sample: Sample) -> Findings:
     found = Findings(sample)
     try:
         scan = read(sample.image)
-        found.canvas, found.patient = Canvas(scan.shape, len(scan), scan.orientation), scan.patient_id
+        found.canvas = Canvas(scan.shape, len(scan), scan.orientation, scan.affine)
+        found.patient = scan.patient_id
         layers = read_layers(root, sample, found.canvas, found.problems)
         found.thumbnails = {frame: thumbnail(scan[frame]) for frame in sorted(layers)}
         found.problems += [Problem(Kind.NOTE, shown(sample.image, root), warning) for warning in scan.warnings]
@@ -79,7 +81,7 @@ def problem_of(error: InputError, root: Path) -> Problem:
 
 def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Problem]) -> dict[int, list[Layer]]:
     """The layers of each labelled frame, at the image's size."""
-    shape, frame_count, _ = canvas
+    shape, frame_count = canvas.shape, canvas.frame_count
     layers = defaultdict(list)
     numbers = [_last_number(source.path) for source in sample.sources]
     first = 1 if frame_count in numbers and 0 not in numbers else 0
@@ -88,7 +90,9 @@ def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Probl
             stack = [Layer(source.path, tuple(map(Region.of, source.draw(shape))), drawn=True)]
         else:
             stack = _mask_layers(root, source, canvas, problems)
-        if len(stack) == frame_count:
+        if isinstance(source, Drawing) and source.frame is not None:
+            layers[source.frame] += stack
+        elif len(stack) == frame_count:
             for frame, layer in enumerate(stack):
                 layers[frame].append(layer)
         elif len(stack) == 1 and number is not None and number - first < frame_count and _names_a_frame(source, sample):
@@ -103,6 +107,8 @@ def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Probl
 
 def _mask_layers(root: Path, mask: MaskFile, canvas: Canvas, problems: list[Problem]) -> list[Layer]:
     stored = read_stored(mask.path)
+    if canvas.affine is not None and (affine := open_scan(mask.path).affine) is not None:
+        stored = along_axes_of(stored, affine, (canvas.frame_count, *canvas.shape), canvas.affine)
     deep_picture = stored.dtype == np.uint16 and mask.path.suffix.lower() in (".png", ".tif", ".tiff")
     stack, change = [], None
     for frame in stored:

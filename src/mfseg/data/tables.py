@@ -5,9 +5,11 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from mfseg.data.masks import mask_likeness
 from mfseg.data.names import fold, part_named
 from mfseg.errors import InputError
 from mfseg.files import unguarded
@@ -18,11 +20,18 @@ LINES_ABOVE_HEADER = 50
 _PATH = "(file|path|name|filename|filepath)s?"
 # Matched against a heading with all but its letters and digits removed. The earlier pattern wins a column.
 HEADINGS = {
-    "image": (f"(image|img|scan)s?({_PATH})?", _PATH, "(image|img)id"),
-    "mask": (rf"(mask|seg|segmentation|gt|groundtruth)s?({_PATH})?\d*", f"(label|annotation)s?({_PATH})?"),
+    "image": (f"(image|img|scan)s?({_PATH})?", _PATH, f"(input|frame|photo|picture)s?({_PATH})?", "(image|img)id"),
+    "mask": (
+        rf"(mask|seg|segmentation|gt|groundtruth)s?({_PATH})?\d*",
+        f"(tumou?r|lesion)masks?({_PATH})?|masks?(tumou?r|lesion)({_PATH})?",
+        f"(label|annotation|target)s?({_PATH})?",
+    ),
     "split": ("splits?|subset|partition", "set|phase|part"),
     "group": ("groups?(id)?",),
-    "patient": ("(patient|subject)s?(id|no|number|name)?|pid", "(case|study|video|lesion)(id)?"),
+    "patient": (
+        "(patient|subject)s?(id|no|number|name)?|pid",
+        "(case|study|video|participant)(id|no|number)?|lesionid",
+    ),
 }
 
 
@@ -56,7 +65,7 @@ def read_text(path: Path) -> str:
 
 
 def read_table(path: Path) -> Table:
-    """The rows under the first line that names an image column and one more of `HEADINGS`."""
+    """The rows under the first line that names an image column and one more of `HEADINGS`, or bare pairs."""
     text = read_text(path)
     try:
         for delimiter in DELIMITERS:
@@ -65,11 +74,22 @@ def read_table(path: Path) -> Table:
                 columns = _columns(header)
                 if "image" in columns and len(columns) > 1:
                     return Table(set(columns), [*_rows(path, lines, header, columns)])
+                if _is_image_and_mask(header, path.parent):
+                    pairs = {"image": [0], "mask": [1]}
+                    return Table(set(pairs), [*_rows(path, chain([(number, header)], lines), ["", ""], pairs)])
                 if number > LINES_ABOVE_HEADER:
                     break
     except csv.Error as error:
         raise InputError(path, f"is not readable as CSV: {error}") from error
     raise OtherTable(path, "has no header row with an image column and a mask, split, group or patient column")
+
+
+def _is_image_and_mask(cells: list[str], folder: Path) -> bool:
+    """The first row of a list whose header, if it has one, is not known."""
+    if len(cells) != 2 or any(image_stem(cell) == cell for cell in cells):
+        return False
+    image, mask = (mask_likeness(folder / cell.replace("\\", "/")) for cell in cells)
+    return mask > image
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -95,6 +115,9 @@ def _columns(header: list[str]) -> dict[str, list[int]]:
         for pattern in patterns:
             if found := [index for index, heading in enumerate(headings) if re.fullmatch(pattern, heading)]:
                 columns.setdefault(role, found)
+    # A table of patients often starts with the images' own kind of id, such as `isic_id`.
+    if "patient" in columns and headings[0].endswith("id") and all(0 not in found for found in columns.values()):
+        columns.setdefault("image", [0])
     return columns
 
 

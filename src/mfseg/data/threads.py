@@ -1,9 +1,10 @@
 """Decoding many files at once."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+import cv2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -14,6 +15,7 @@ BATCH = 256
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+    """In order, on no more threads than OpenCV may use: that count follows the user's setting."""
+    with ThreadPoolExecutor(min(MOST_THREADS, cv2.getNumThreads())) as pool:
         for start in range(0, len(items), BATCH):
             yield from pool.map(work, items[start : start + BATCH])

@@ -12,7 +12,9 @@ from mfseg.reading.frame import LPS_TO_RAS, Region, Spacing, common_spacing, tru
 # Codes of the US Region Calibration module: PS3.3 C.8.5.5.
 CENTIMETRES = 3
 TWO_DIMENSIONAL, M_MODE, SPECTRAL = 1, 2, 3
-LEGEND_BARS = (13, 14)
+COLOUR_FLOW, LEGEND_BARS = 2, (13, 14)
+# Ultrasound, cameras, dermoscopes, endoscopes and microscopes: 1 x 1 mm there is a converter's placeholder.
+FINER_THAN_A_MILLIMETRE = ("US", "XC", "DMS", "ES", "GM", "SM")
 
 SHRUNK = "its ultrasound regions overrun the picture, which was shrunk after capture: the stated scale is not used"
 
@@ -79,7 +81,8 @@ def _pixel_spacing(header: Dataset) -> Spacing | None:
     """The spacing that all frames have."""
     frames = range(len(header.get("PerFrameFunctionalGroupsSequence") or [None]))
     stated = (_numbers(functional_group(header, "PixelMeasuresSequence", index), "PixelSpacing") for index in frames)
-    return common_spacing(true_spacing(*pair) if len(pair) == 2 else None for pair in stated)
+    spacing = common_spacing(true_spacing(*pair) if len(pair) == 2 else None for pair in stated)
+    return None if spacing == (1, 1) and header.get("Modality") in FINER_THAN_A_MILLIMETRE else spacing
 
 
 def _ultrasound_region(item: Dataset) -> Region | None:
@@ -94,7 +97,8 @@ def _ultrasound_region(item: Dataset) -> Region | None:
     layout = item.get("RegionSpatialFormat")
     if layout in (M_MODE, SPECTRAL):
         return Region(*box, tissue=False)
+    inset = item.get("RegionDataType") == COLOUR_FLOW
     if item.get("PhysicalUnitsXDirection") == item.get("PhysicalUnitsYDirection") == CENTIMETRES:
         row_cm, column_cm = (abs(first_number(item, f"PhysicalDelta{axis}") or 0) for axis in "YX")
-        return Region(*box, true_spacing(10 * row_cm, 10 * column_cm))
-    return Region(*box) if layout == TWO_DIMENSIONAL else None
+        return Region(*box, true_spacing(10 * row_cm, 10 * column_cm), inset=inset)
+    return Region(*box, inset=inset) if layout == TWO_DIMENSIONAL else None

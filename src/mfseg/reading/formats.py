@@ -21,6 +21,8 @@ SIGNATURES = {
     "nifti": rb".{344}n\+1\0|.{4}n\+2\0|\x1f\x8b",
     "bare dicom": rb"([\x02\x08]\0.\0|\0\x08\0.)([A-Z]{2}|.\0\0\0)",
 }
+# The SOP classes of binary or fractional segments and of label maps, as the file meta information names them.
+SEGMENTATION_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.66\.[47](?![\d.])")
 
 
 def read(path: str | Path) -> Scan:
@@ -42,6 +44,17 @@ def read_stored(path: str | Path) -> np.ndarray:
 def exif_orientation(path: str | Path) -> int:
     """The EXIF orientation, 1 to 8, that reading applies; 1 for a file that has none."""
     return open_scan(path).orientation
+
+
+def is_segmentation(path: Path) -> bool:
+    """Whether the file is a DICOM segmentation. A damaged one counts too, if its first bytes say so."""
+    try:
+        if format_of(path) != "dicom":
+            return False
+        with path.open("rb") as file:
+            return SEGMENTATION_CLASS.search(file.read(512)) is not None
+    except OSError:
+        return False
 
 
 def open_scan(path: str | Path) -> Scan:

@@ -17,7 +17,10 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 @dataclass(frozen=True)
 class Region:
-    """A pane of a picture; `bottom` and `right` lie just outside it. A Doppler or M-mode trace is not `tissue`."""
+    """A pane of a picture; `bottom` and `right` lie just outside it. A Doppler or M-mode trace is not `tissue`.
+
+    An `inset`, such as a colour-flow box, is only a part of the tissue on show.
+    """
 
     top: int
     left: int
@@ -25,6 +28,7 @@ class Region:
     right: int
     spacing_mm: Spacing | None = None
     tissue: bool = True
+    inset: bool = False
 
 
 class Frame(np.ndarray):
@@ -61,7 +65,9 @@ def regions_of(image: np.ndarray) -> tuple[Region, ...]:
 
 def tissue_window(image: np.ndarray) -> tuple[slice, slice]:
     """The rows and columns to segment: the box round the marked tissue, or all of an unmarked picture."""
-    panes = [region for region in regions_of(image) if region.tissue] or [Region(0, 0, *image.shape[:2])]
+    panes = [region for region in regions_of(image) if region.tissue]
+    if all(pane.inset for pane in panes):
+        panes = [Region(0, 0, *image.shape[:2])]
     rows = slice(min(pane.top for pane in panes), max(pane.bottom for pane in panes))
     columns = slice(min(pane.left for pane in panes), max(pane.right for pane in panes))
     return rows, columns

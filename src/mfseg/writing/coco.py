@@ -1,12 +1,19 @@
 """Outlines as COCO polygons: (x, y) from the top left corner of the top left pixel."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from mfseg.errors import MfsegError
+from mfseg.files import write_json
 from mfseg.outlines import Outline, Outlines
+from mfseg.writing.layout import Job
+
+Entry = dict[str, Any]
 
 
 def polygons(outline: Outline) -> list[np.ndarray]:
@@ -22,11 +29,11 @@ def polygons(outline: Outline) -> list[np.ndarray]:
     return [rings[index] for index in np.flatnonzero(parents < 0)]
 
 
-def coco_frame(file_name: str, frame_index: int, outlines: Outlines) -> dict[str, Any]:
-    """One entry for `coco_document`."""
+def coco_frame(job: Job, frame_index: int, outlines: Outlines, class_names: Sequence[str]) -> Entry:
+    """A COCO image that holds its own annotations, each with its class by name."""
     annotations = [
         {
-            "category_id": lesion.label,
+            "category_id": class_names[lesion.label - 1],
             "segmentation": [ring.ravel().tolist() for ring in polygons(lesion)],
             "bbox": [lesion.left, lesion.top, *lesion.pixels.shape[::-1]],
             "area": lesion.area,
@@ -36,20 +43,39 @@ def coco_frame(file_name: str, frame_index: int, outlines: Outlines) -> dict[str
         for lesion in outlines.lesions
     ]
     height, width = outlines.shape
-    return {"file_name": file_name, "frame": frame_index, "height": height, "width": width, "annotations": annotations}
+    place = {"file_name": job.file, "frame": frame_index, "name": job.name}
+    return place | {"height": height, "width": width, "annotations": annotations}
 
 
-def coco_document(frames: Iterable[dict[str, Any]], class_names: Sequence[str]) -> dict[str, Any]:
-    images, annotations = [], []
-    for image_id, frame in enumerate(frames, 1):
-        images.append({"id": image_id} | {key: value for key, value in frame.items() if key != "annotations"})
-        annotations += [{"image_id": image_id} | annotation for annotation in frame["annotations"]]
-    return {
-        "info": {"description": "Lesions outlined by mfseg"},
-        "images": images,
-        "annotations": [{"id": number} | annotation for number, annotation in enumerate(annotations, 1)],
-        "categories": [{"id": label, "name": name} for label, name in enumerate(class_names, 1)],
-    }
+def update_coco(path: Path, names: Collection[str], frames: Iterable[Entry], class_names: Sequence[str]) -> None:
+    """Put `frames` in place of those of `names`, and keep the rest."""
+    kept = [frame for frame in _frames_in(path) if frame["name"] not in names]
+    labels = {name: label for label, name in enumerate(class_names, 1)}
+    images: list[Entry] = []
+    annotations: list[Entry] = []
+    for image_id, frame in enumerate(sorted([*kept, *frames], key=lambda frame: frame["name"]), 1):
+        images.append({key: value for key, value in frame.items() if key != "annotations"} | {"id": image_id})
+        for annotation in frame["annotations"]:
+            label = labels.setdefault(annotation["category_id"], len(labels) + 1)
+            annotations.append(annotation | {"id": len(annotations) + 1, "image_id": image_id, "category_id": label})
+    categories = [{"id": label, "name": name} for name, label in labels.items()]
+    info = {"description": "Lesions outlined by mfseg"}
+    write_json(path, {"info": info, "images": images, "annotations": annotations, "categories": categories})
+
+
+def _frames_in(path: Path) -> list[Entry]:
+    if not path.exists():
+        return []
+    try:
+        document = json.loads(path.read_bytes())
+        classes = {category["id"]: category["name"] for category in document["categories"]}
+        frames = {image["id"]: image | {"name": image["name"], "annotations": []} for image in document["images"]}
+        for annotation in document["annotations"]:
+            named = annotation | {"category_id": classes[annotation["category_id"]]}
+            frames[annotation["image_id"]]["annotations"].append(named)
+    except (ValueError, KeyError, TypeError) as error:
+        raise MfsegError(f"{path} is not as mfseg writes it and is left as it is: move it and predict again") from error
+    return list(frames.values())
 
 
 def _with_hole(ring: np.ndarray, hole: np.ndarray) -> np.ndarray:

@@ -4,20 +4,22 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
+from filelock import FileLock
+
 from mfseg.errors import MfsegError
 from mfseg.files import write_text
-from mfseg.reading.folders import find_images, image_stem
-from mfseg.writing.tables import FILES, LESIONS
+from mfseg.reading.folders import image_stem
+from mfseg.writing.tables import FILES, LESIONS, Row
 
 MASKS, OVERLAYS, NIFTI, DICOM_SEG = RESULT_FOLDERS = ("masks", "overlays", "nifti", "dicom_seg")
 COCO = "coco.json"
-MARKER = ".mfseg-predictions"
+MARKER, LOCK = ".mfseg-predictions", ".mfseg-lock"
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,28 @@ class Job:
     def mask_path(self, out: Path, frame_index: int, frame_count: int) -> Path:
         return out / MASKS / (f"{self.name}.png" if frame_count == 1 else f"{self.name}/frame_{frame_index:05d}.png")
 
+    def row(self, status: str) -> Row:
+        return {"file": self.file, "status": status, "name": self.name, "source": str(absolute(self.source))}
 
-def inputs_below(folder: Path) -> list[Path]:
-    """The images in a folder, without the results of any earlier prediction into it."""
+
+def absolute(path: Path) -> Path:
+    """Without following links, whose own names are the ones that the user knows."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def without_results(folder: Path, paths: Iterable[Path], keep_masks: bool = False) -> list[Path]:
+    """`paths`, which lie below `folder`, less the results of any earlier prediction into it."""
+    results = {*RESULT_FOLDERS, COCO, FILES.file_name, LESIONS.file_name}
+    results -= {MASKS, NIFTI, DICOM_SEG} if keep_masks else set()
 
     @cache
-    def holds_results(candidate: Path) -> bool:
+    def is_result(candidate: Path) -> bool:
         if candidate == folder:
             return False
-        is_result_folder = candidate.name in RESULT_FOLDERS and (candidate.parent / MARKER).exists()
-        return is_result_folder or holds_results(candidate.parent)
+        is_marked = candidate.name in results and (candidate.parent / MARKER).exists()
+        return is_marked or is_result(candidate.parent)
 
-    return [path for path in find_images(folder) if not holds_results(path.parent)]
+    return [path for path in paths if not is_result(path)]
 
 
 def name_jobs(files: Mapping[Path, str], out: Path) -> list[Job]:
@@ -80,12 +92,18 @@ def claim(out: Path, sources: Sequence[Path]) -> None:
     for source in sources:
         if os.path.realpath(source).startswith(within_results):
             raise MfsegError(f"{source} lies where results are written: choose another --out")
+    FILES.read(out)
     LESIONS.read(out)
     if not (out / MARKER).exists():
         for path in results:
             if path.is_file() or (path.is_dir() and any(path.iterdir())):
                 raise MfsegError(f"{path} was not written by mfseg predict and could be lost: choose another --out")
     write_text(out / MARKER, "mfseg predict may replace the results in this folder, and never takes them for inputs.\n")
+
+
+def sole_use(out: Path) -> FileLock:
+    """Runs that share a folder take turns with its tables."""
+    return FileLock(out / LOCK)
 
 
 def _is_another_file(owner: Path, source: Path) -> bool:

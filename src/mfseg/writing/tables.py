@@ -34,10 +34,20 @@ class Table:
             return [{column: unguarded(row[column]) for column in self.columns} for row in reader]
 
     def update(self, out: Path, names: Collection[str], rows: Iterable[Row]) -> None:
-        """Put `rows` in place of those of `names`. Sorted, so that several runs give what one run would."""
+        """Put `rows` in place of those of `names`."""
         spelt = {_spelling(name) for name in names}
         kept = [row for row in self.read(out) if row["name"] not in spelt]
-        write_csv(out / self.file_name, self.columns, sorted([*kept, *rows], key=lambda row: _spelling(row["name"])))
+        self._write(out, [*kept, *rows])
+
+    def add(self, out: Path, rows: Iterable[Row]) -> None:
+        """Add those of `rows` whose names have none yet."""
+        earlier = self.read(out)
+        known = {row["name"] for row in earlier}
+        self._write(out, [*earlier, *(row for row in rows if _spelling(row["name"]) not in known)])
+
+    def _write(self, out: Path, rows: Iterable[Row]) -> None:
+        """Sorted, so that several runs give what one run would."""
+        write_csv(out / self.file_name, self.columns, sorted(rows, key=lambda row: _spelling(row["name"])))
 
 
 FILES = Table("files.csv", ("file", "status", "frames", "lesions", "message", "name", "source"))

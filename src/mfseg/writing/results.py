@@ -1,0 +1,149 @@
+"""Everything that is written for an input, and the tables that sum up a run."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mfseg.errors import InputError
+from mfseg.outlines import Outlines
+from mfseg.reading import Frame, NotAnImage, Scan
+from mfseg.reading.scan import check_size_at_once
+from mfseg.writing.coco import Entry, coco_frame, update_coco
+from mfseg.writing.layout import COCO, DICOM_SEG, MASKS, NIFTI, OVERLAYS, Job, sole_use
+from mfseg.writing.pictures import overlay, write_picture
+from mfseg.writing.tables import FILES, LESIONS, Row, lesion_rows
+from mfseg.writing.video import video_writer
+
+if TYPE_CHECKING:
+    from mfseg.segmenter import Result
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What to write beside the masks."""
+
+    overlays: bool = True
+    lesions: bool = True
+    nifti: bool = False
+    coco: bool = False
+    dicom_seg: bool = False
+
+    @property
+    def hold_all_frames(self) -> bool:
+        return self.nifti or self.dicom_seg
+
+
+@dataclass
+class Outcome:
+    """What became of one input."""
+
+    job: Job
+    error: InputError | None = None
+    warnings: list[str] = field(default_factory=list)
+    frames: int = 0
+    lesions: list[Row] = field(default_factory=list)
+    coco: list[Entry] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        return "done" if self.error is None else "passed over" if isinstance(self.error, NotAnImage) else "failed"
+
+
+def write_mask(
+    job: Job, frame_index: int, frame_count: int, class_map: np.ndarray, class_count: int, out: str | Path
+) -> Path:
+    """Class `k` is saved as the grey level `k * (255 // class_count)`, so that it shows in any viewer."""
+    path = job.mask_path(Path(out), frame_index, frame_count)
+    write_picture(path, np.asarray(class_map, np.uint8) * np.uint8(255 // class_count))
+    return path
+
+
+@dataclass(frozen=True)
+class ResultWriter:
+    out: Path
+    outputs: Outputs
+    class_names: Sequence[str]
+
+    def write(self, outcome: Outcome, scan: Scan, results: Iterable[tuple[Frame, "Result"]]) -> None:
+        """Write each of `scan`'s frames as it comes, and note in `outcome` what belongs in the tables."""
+        job, outputs = outcome.job, self.outputs
+        if outputs.hold_all_frames:
+            check_size_at_once(job.source, len(scan) * scan.shape[0] * scan.shape[1])
+        lesions, polygons, kept = [], [], []
+        with self._masks_root(job, scan) as root, self._overlay_writer(job, scan) as add_overlay:
+            for index, (frame, result) in enumerate(results):
+                write_mask(job, index, len(scan), result.mask, len(self.class_names), root)
+                if add_overlay:
+                    add_overlay(overlay(frame, result.outlines))
+                if outputs.lesions:
+                    place = {"file": job.file, "frame": index, "name": job.name}
+                    lesions += [place | row for row in lesion_rows(result.lesions, self.class_names)]
+                if outputs.coco:
+                    polygons.append(coco_frame(job, index, result.outlines, self.class_names))
+                if outputs.hold_all_frames:
+                    kept.append(result.outlines)
+        outcome.frames, outcome.lesions, outcome.coco = len(scan), lesions, polygons
+        if outputs.hold_all_frames:
+            self._write_volumes(outcome, scan, kept)
+
+    def write_tables(self, outcomes: Sequence[Outcome]) -> None:
+        """A table that was not asked for still loses the rows of results that have been replaced."""
+        names = {outcome.job.name for outcome in outcomes}
+        with sole_use(self.out):
+            FILES.update(self.out, names, map(self._file_row, outcomes))
+            if self.outputs.lesions or (self.out / LESIONS.file_name).exists():
+                LESIONS.update(self.out, names, (row for outcome in outcomes for row in outcome.lesions))
+            if self.outputs.coco or (self.out / COCO).exists():
+                frames = (frame for outcome in outcomes for frame in outcome.coco)
+                update_coco(self.out / COCO, names, frames, self.class_names)
+
+    @contextmanager
+    def _masks_root(self, job: Job, scan: Scan) -> Iterator[Path]:
+        """A loop's masks are gathered out of sight, and put in place once all of them are there."""
+        if len(scan) == 1:
+            yield self.out
+            return
+        (self.out / MASKS).mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".", dir=self.out / MASKS) as draft:
+            yield Path(draft)
+            job.mask_path(self.out, 0, len(scan)).parent.mkdir(parents=True, exist_ok=True)
+            for index in range(len(scan)):
+                job.mask_path(Path(draft), index, len(scan)).replace(job.mask_path(self.out, index, len(scan)))
+
+    def _overlay_writer(self, job: Job, scan: Scan) -> AbstractContextManager[Callable[[np.ndarray], None] | None]:
+        if not self.outputs.overlays:
+            return nullcontext()
+        if len(scan) == 1:
+            return nullcontext(partial(write_picture, self.out / OVERLAYS / f"{job.name}.png"))
+        return video_writer(self.out / OVERLAYS / f"{job.name}.mp4", scan.shape, scan.frames_per_second)
+
+    def _write_volumes(self, outcome: Outcome, scan: Scan, outlines: Sequence[Outlines]) -> None:
+        name = outcome.job.name
+        class_maps = np.empty((len(scan), *scan.shape), np.uint8)
+        for class_map, frame_outlines in zip(class_maps, outlines, strict=True):
+            class_map[:] = frame_outlines.class_map()
+        if self.outputs.dicom_seg:
+            from mfseg.reading.dicom import DicomScan
+            from mfseg.writing.dicom_seg import write_dicom_seg
+
+            if isinstance(scan, DicomScan):
+                write_dicom_seg(self.out / DICOM_SEG / f"{name}.dcm", scan.header, class_maps, self.class_names)
+            else:
+                outcome.warnings.append("is not DICOM, so there is nothing for a DICOM segmentation to refer to")
+        if self.outputs.nifti:
+            from mfseg.writing.nifti import write_nifti
+
+            write_nifti(self.out / NIFTI / f"{name}.nii.gz", scan, class_maps)
+
+    def _file_row(self, outcome: Outcome) -> Row:
+        return outcome.job.row(outcome.status) | {
+            "frames": outcome.frames or "",
+            "lesions": len(outcome.lesions) if outcome.frames and self.outputs.lesions else "",
+            "message": outcome.error.cause if outcome.error else "; ".join(outcome.warnings),
+        }
