@@ -40,7 +40,8 @@ class _Convolve(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None, None]:
         x, weight = context.saved_tensors
         input_gradient = _convolve(gradient, weight.flip(2, 3), None, context.dilation)
-        weight_gradient, bias_gradient = _kernel_gradients(x, gradient, *weight.shape[2:], dilation=context.dilation)
+        _, _, rows, columns = weight.shape
+        weight_gradient, bias_gradient = _kernel_gradients(x, gradient, rows, columns, context.dilation)
         return input_gradient, weight_gradient, bias_gradient if context.needs_input_grad[2] else None, None
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mfseg.networks.anchors import BINS, STRIDES, expected_reach, relative_boxes
-from mfseg.networks.mfanet_blocks import CBAM, SPPF, C2f, Fuse, GSConv, VoVGSCSP, conv
+from mfseg.networks.mfanet_blocks import CBAM, SPPF, C2f, Fuse, GSConv, PrototypeHead, VoVGSCSP, conv
 from mfseg.networks.mfanet_prediction import SparseMFANet
 from mfseg.networks.sizes import check_sides
 
@@ -85,9 +85,7 @@ class MFANet(nn.Module):
             for width, stride in zip(LEVEL_WIDTHS, STRIDES, strict=True)
         )
         self.coefficient_heads = nn.ModuleList(_head(width, PROTOTYPES, PROTOTYPES) for width in LEVEL_WIDTHS)
-        self.prototype_head = nn.Sequential(
-            conv(64, 64, 3), nn.ConvTranspose2d(64, 64, 2, stride=2), conv(64, 64, 3), conv(64, PROTOTYPES, 1)
-        )
+        self.prototype_head = PrototypeHead(LEVEL_WIDTHS[0], PROTOTYPES)
 
     def levels(self, image: Tensor) -> list[Tensor]:
         """The features that the heads read, at strides 8, 16 and 32."""

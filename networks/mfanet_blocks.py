@@ -1,9 +1,11 @@
 """The blocks of MFA-Net."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mfseg.networks.depthwise import Depthwise
 
@@ -114,3 +116,32 @@ class Fuse(nn.Module):
 
 def shares(weights: Tensor) -> Tensor:
     return weights.relu() / (weights.relu().sum() + 1e-4)
+
+
+class PrototypeHead(nn.Sequential):
+    """A convolution, a learned doubling and two more. The middle two run as one, at 40% of their cost."""
+
+    def __init__(self, width: int, prototypes: int) -> None:
+        double = nn.ConvTranspose2d(width, width, 2, stride=2)
+        super().__init__(conv(width, width, 3), double, conv(width, width, 3), conv(width, prototypes, 1))
+
+    def forward(self, level: Tensor) -> Tensor:
+        first, double, middle, last = self
+        layer, norm, activation = middle.children()
+        kernel, bias_kernel = merged_kernels(double, layer.weight)
+        parts = ((first(level), kernel), (torch.ones_like(level[:1, :1]), bias_kernel))
+        phases, bias = (F.conv2d(x, weight, padding=1).permute(0, 2, 3, 1) for x, weight in parts)
+        woven = (phases + bias).unflatten(3, (2, 2, -1)).transpose(2, 3).flatten(3, 4).flatten(1, 2)
+        return last(activation(norm(woven[:, 1:-1, 1:-1].contiguous().permute(0, 3, 1, 2))))
+
+
+def merged_kernels(double: Any, weight: Any) -> tuple[Tensor, Tensor]:
+    """A 2 x 2 transposed convolution and the 3 x 3 `weight` after it, as one 2 x 2 kernel with four times the outputs.
+
+    Each of the four fine cells round a corner of the coarse grid depends only on the 2 x 2 coarse cells round it. The
+    doubling's bias stops at the map's edge, so it gets a second kernel, to run over a map of ones.
+    """
+    with_bias = torch.cat([double.weight, double.bias[None, :, None, None].expand(1, -1, 2, 2)])
+    merged = F.conv2d(with_bias, weight, padding=2)
+    phases = torch.cat([merged[..., row::2, column::2].flip(2, 3) for row in (0, 1) for column in (0, 1)], dim=1)
+    return phases[:-1].transpose(0, 1), phases[-1:].transpose(0, 1)

@@ -11,7 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from mfseg.networks.anchors import expected_reach, relative_boxes
 from mfseg.networks.losses import extent
-from mfseg.networks.mfanet_blocks import GSConv, shares
+from mfseg.networks.mfanet_blocks import GSConv, merged_kernels, shares
 from mfseg.networks.rewrites import InterleavedStem, convolution
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class SparseMFANet(nn.Module):
     def __init__(self, network: "MFANet", threshold: float, margin: float) -> None:
         super().__init__()
         self.network, self.threshold, self.margin = copy.deepcopy(network).eval(), threshold, margin
-        self.prototype_head = SubpixelPrototypes(self.network.prototype_head)
+        self.prototype_head = FoldedPrototypes(self.network.prototype_head)
         _keep_blocked_layout(self.network)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
@@ -53,23 +53,16 @@ class SparseMFANet(nn.Module):
         return {"scores": scores, "boxes": boxes, "coefficients": coefficients, "prototypes": prototypes}
 
 
-class SubpixelPrototypes(nn.Module):
-    """The prototype head, with its doubling and the 3 x 3 convolution after it merged, at 40% of their cost.
-
-    Nothing non-linear lies between the two, and each of the four output cells round a corner of the coarse grid
-    depends only on the 2 x 2 coarse cells round that corner.
-    """
+class FoldedPrototypes(nn.Module):
+    """The prototype head with its norms folded in, and its last layers run before the phases are woven together."""
 
     def __init__(self, head: Any) -> None:
         super().__init__()
-        self.first, double, middle, last = head
-        middle, last = (fuse_conv_bn_eval(layer, norm) for layer, norm, _ in (middle, last))
-        # The doubling's bias stops at the map's edge, so it is carried as a further input channel of ones.
-        kernel = torch.cat([double.weight, double.bias[None, :, None, None].expand(1, -1, 2, 2)])
-        merged = F.conv2d(kernel, middle.weight, padding=2)
-        phases = torch.cat([merged[..., row::2, column::2].flip(2, 3) for row in (0, 1) for column in (0, 1)], dim=1)
-        self.merged = convolution(phases[:-1].transpose(0, 1), middle.bias.repeat(4), padding=1)
-        self.merged_bias = convolution(phases[-1:].transpose(0, 1), padding=1)
+        self.first = head[0]
+        middle, last = (fuse_conv_bn_eval(layer, norm) for layer, norm, _ in (head[2], head[3]))
+        kernel, bias_kernel = merged_kernels(head[1], middle.weight)
+        self.merged = convolution(kernel, middle.bias.repeat(4), padding=1)
+        self.merged_bias = convolution(bias_kernel, padding=1)
         self.last = convolution(last.weight.repeat(4, 1, 1, 1), last.bias.repeat(4), groups=4)
 
     def forward(self, level: Tensor) -> Tensor:

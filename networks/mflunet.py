@@ -74,8 +74,10 @@ class ExtractionAndFusion(nn.Module):
         thin = [extract(x) for extract, x in zip(self.extract, used, strict=True)]
         skips = []
         for index, fuse in enumerate(self.fuse):
-            size = stages[index + 1].shape[2:]
-            skips.append(fuse(torch.cat([_resized(x, size) for x in thin[index : index + 2 * self.reach + 1]], dim=1)))
+            height = stages[index + 1].shape[2]
+            skips.append(
+                fuse(torch.cat([_resized(x, height) for x in thin[index : index + 2 * self.reach + 1]], dim=1))
+            )
         return skips
 
 
@@ -168,8 +170,8 @@ class MFLUnet(nn.Module):
         return faster
 
 
-def _resized(x: Tensor, size: list[int]) -> Tensor:
+def _resized(x: Tensor, height: int) -> Tensor:
     """Bilinear. To halve that way is to average 2 x 2 cells, which has faster kernels."""
-    if x.shape[2] == size[0]:
+    if x.shape[2] == height:
         return x
-    return F.avg_pool2d(x, 2) if x.shape[2] > size[0] else F.interpolate(x, scale_factor=2, mode="bilinear")
+    return F.avg_pool2d(x, 2) if x.shape[2] > height else F.interpolate(x, scale_factor=2, mode="bilinear")

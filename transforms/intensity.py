@@ -67,7 +67,7 @@ class RandGammad(RandBatchTransform):
 
     def apply(self, data: Mapping[str, Any], power: Tensor) -> dict[str, Tensor]:
         # Several times faster than pow() with a tensor as the exponent, and the floor keeps log() off its slow path.
-        return {"image": data["image"].clamp(min=1e-6).log_().mul_(power).exp_()}
+        return {"image": data["image"].clamp(min=1e-6).log2_().mul_(power).exp2_()}
 
 
 class RandSharpnessd(RandBatchTransform):
@@ -125,8 +125,11 @@ def normalise(image: Tensor, rule: Normalisation, white: float = 1) -> Tensor:
     """
     if look_up_option(rule, get_args(Normalisation)) == "unit":
         return image if white == 1 else image * (1 / white)
-    # Of the ways to write this, ONNX Runtime runs this one fastest.
-    return F.instance_norm(image.reshape(len(image), 1, -1), eps=(0.01 * white) ** 2).view(image.shape)
+    floor = (0.01 * white) ** 2
+    # The same sum, in the form that each of ONNX Runtime and torch runs fastest.
+    if torch.compiler.is_exporting():
+        return F.instance_norm(image.reshape(len(image), 1, -1), eps=floor).view(image.shape)
+    return F.layer_norm(image, image.shape[1:], eps=floor)
 
 
 class Normalised(Transform):

@@ -23,9 +23,12 @@ class Outlined(Transform):
     """Add `outlines`: for each image of a batch, the lesions in `pred` that score above `threshold`, at the size of
     the picture that its `placement` describes."""
 
-    def __init__(self, threshold: float) -> None:
-        self.threshold = threshold
+    def __init__(self, threshold: float, box_margin: float = 0) -> None:
+        self.threshold, self.box_margin = threshold, box_margin
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         images = zip(per_image(data["pred"]), data["placement"], strict=True)
-        return {**data, "outlines": [decode(outputs, placement, self.threshold) for outputs, placement in images]}
+        return {
+            **data,
+            "outlines": [decode(outputs, placement, self.threshold, self.box_margin) for outputs, placement in images],
+        }

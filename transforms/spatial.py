@@ -1,7 +1,8 @@
 """Augmentations that move the image and its label together."""
 
+import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +12,14 @@ from torch.nn import functional as F
 from mfseg.transforms.batch import RandBatchTransform
 
 CONTROL_POINTS = 7
-# For each mosaic: how far its join is moved down and right, and whether it has all four tiles.
-Layouts = list[tuple[list[int], bool]]
+
+
+class Tile(NamedTuple):
+    """An image of the batch, and where its first pixel falls on a mosaic's canvas."""
+
+    source: int
+    top: int
+    left: int
 
 
 class RandWarpd(RandBatchTransform):
@@ -60,7 +67,10 @@ class RandWarpd(RandBatchTransform):
         return {"lattice": np.stack([points.real / shape[3], points.imag / shape[2]], axis=1) * self.size}
 
     def apply(self, data: Mapping[str, Any], lattice: Tensor) -> dict[str, Tensor]:
-        grid = F.interpolate(lattice, (self.size, self.size), mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
+        # Bilinear enlargement as two matrix products, which takes a third of the time.
+        identity = torch.eye(CONTROL_POINTS, device=lattice.device)
+        weights = F.interpolate(identity[None], self.size, mode="linear", align_corners=True)[0]
+        grid = (weights.T @ (lattice @ weights)).permute(0, 2, 3, 1)
         image = F.grid_sample(data["image"] - self.fill if self.fill else data["image"], grid, align_corners=False)
         label = F.grid_sample(data["label"], grid, mode="nearest", align_corners=False)
         return {"image": image.add_(self.fill) if self.fill else image, "label": label}
@@ -82,28 +92,34 @@ class RandMosaicd(RandBatchTransform):
         return dict(data) if resting else super().__call__(data)
 
     def draw(self, shape: torch.Size) -> dict[str, Any]:
-        count, _, *sides = shape
-        joined = self.R.random(count) < self.prob
-        tiles = np.stack([np.arange(count), *(self.R.permutation(count) for _ in range(3))], axis=1)
-        # An image left alone is the first tile, moved to the middle.
-        moves = [np.where(joined, self.R.randint(-side // 2, side // 2 + 1, count), side // 2) for side in sides]
-        return {"tiles": tiles, "layouts": list(zip(np.stack(moves, axis=1).tolist(), joined.tolist(), strict=True))}
+        count, _, height, width = shape
+        mosaics = []
+        for index, others in enumerate(zip(*(self.R.permutation(count) for _ in range(3)), strict=True)):
+            row, column = (self.R.randint(side // 2, 3 * side // 2 + 1) for side in (height, width))
+            corners = itertools.product((row - height, row), (column - width, column))
+            tiles = [Tile(source, *corner) for source, corner in zip((index, *others), corners, strict=True)]
+            mosaics.append(tiles if self.R.random() < self.prob else [Tile(index, height // 2, width // 2)])
+        return {"mosaics": mosaics}
 
-    def apply(self, data: Mapping[str, Any], tiles: Tensor, layouts: Layouts) -> dict[str, Tensor]:
-        labels = data["label"][tiles]
-        if labels.shape[2] == 2:
-            numbers = labels[:, :, 1]
-            counts = numbers.amax(dim=(2, 3), keepdim=True)
-            numbers += (counts.cumsum(dim=1) - counts) * (numbers > 0)
-        return {"image": _tiled(data["image"][tiles], layouts, self.fill), "label": _tiled(labels, layouts, 0)}
+    def apply(self, data: Mapping[str, Any], mosaics: list[list[Tile]]) -> dict[str, Tensor]:
+        image, label = data["image"], data["label"]
+        count, _, height, width = image.shape
+        images = image.new_full((count, image.shape[1], 2 * height, 2 * width), self.fill)
+        labels = label.new_zeros(count, label.shape[1], 2 * height, 2 * width)
+        highest_numbers = label[:, -1].amax(dim=(1, 2))
+        for index, tiles in enumerate(mosaics):
+            taken = 0
+            for tile in tiles:
+                _paste(images[index], image, tile)
+                numbers = _paste(labels[index], label, tile)[1:]
+                numbers += taken * (numbers > 0)
+                taken = taken + highest_numbers[tile.source]
+        return {"image": images, "label": labels}
 
 
-def _tiled(tiles: Tensor, layouts: Layouts, fill: float) -> Tensor:
-    count, _, channels, height, width = tiles.shape
-    canvas = tiles.new_full((count, channels, 2 * height, 2 * width), fill)
-    for index, ((down, right), joined) in enumerate(layouts):
-        for tile in range(4 if joined else 1):
-            top, left = tile // 2 * height + down, tile % 2 * width + right
-            place = canvas[index, :, max(top, 0) : top + height, max(left, 0) : left + width]
-            place.copy_(tiles[index, tile, :, max(-top, 0) :, max(-left, 0) :][:, : place.shape[1], : place.shape[2]])
-    return canvas
+def _paste(canvas: Tensor, batch: Tensor, tile: Tile) -> Tensor:
+    """Copy as much of a tile as fits, and give that part of the canvas."""
+    height, width = batch.shape[2:]
+    place = canvas[:, max(tile.top, 0) : tile.top + height, max(tile.left, 0) : tile.left + width]
+    part = batch[tile.source, :, max(-tile.top, 0) :, max(-tile.left, 0) :]
+    return place.copy_(part[:, : place.shape[1], : place.shape[2]])

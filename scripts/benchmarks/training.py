@@ -14,6 +14,7 @@ from monai.bundle import ConfigParser
 from benchmarks.timing import Row, Setting, Timing, take_turns, time_python
 from mfseg.bundles import BUNDLES
 from mfseg.data import find_dataset, split
+from mfseg.training.cache import LARGEST_IN_MEMORY
 from mfseg.writing import write_picture
 from peers import stock
 
@@ -92,7 +93,12 @@ def convergence(setting: Setting) -> Iterator[Row]:
 def beyond_memory(setting: Setting) -> Iterator[Row]:
     """Ten times the training cases is past the size at which they are mapped from disk."""
     contenders = Contenders(setting)
-    tenfold = partial(contenders.epoch, "MFLUnet", {"train::dataset::data": "$@data.train * 10"})
+    assert 10 * contenders.images * 5 * 256**2 > LARGEST_IN_MEMORY
+    tenfold = partial(
+        contenders.epoch,
+        "MFLUnet",
+        {"train::dataset::data": "$@data.train * 10", "validate::dataset::data": "$@data.val * 10"},
+    )
     times = take_turns({"large": tenfold, "usual": partial(contenders.epoch, "MFLUnet")}, setting.rounds)
     large = [replace(one, seconds=one.seconds / 10) for one in times["large"]]
     what = f"training MFLUnet on {10 * contenders.images:,} cases, mapped from disk"

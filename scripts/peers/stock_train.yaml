@@ -7,7 +7,7 @@ seed: 0
 workers: 0
 network: {_target_: peers.stock.stock_unet}
 keys: [image, label]
-files: "$lambda part: [{'image': file, 'label': file.replace('images', 'masks')} for file in sorted(glob.glob(f'{@dataset_dir}/{part}/images/*'))]"
+files: "$lambda part: [{'image': file, 'label': file.replace('images', 'masks')} for file in sorted(glob.glob(@dataset_dir + f'/{part}/images/*'))]"
 loading:
   - {_target_: LoadImaged, keys: "@keys", reader: PILReader, ensure_channel_first: true}
   - {_target_: Resized, keys: "@keys", spatial_size: [256, 256], mode: [area, nearest-exact]}

@@ -18,18 +18,19 @@ from mfseg.outlines import Outline, Outlines, pieces
 
 MOST_DETECTIONS = 300
 SAME_BOX_IOU = 0.7
-# How far past its box a mask may reach: this share of the box's side, plus one cell.
-BOX_MARGIN = 0.1
 # A detection that shares this much of the smaller mask with a better one is the same lesion again.
 SAME_MASK_SHARE = 0.5
 
 
-def decode(outputs: Mapping[str, np.ndarray], placement: Placement, threshold: float) -> Outlines:
-    """The lesions whose score is above `threshold`, best first."""
+def decode(outputs: Mapping[str, np.ndarray], placement: Placement, threshold: float, margin: float = 0) -> Outlines:
+    """The lesions whose score is above `threshold`, best first.
+
+    A detection's mask may reach past its box by `margin`, a share of the box's side, and one cell.
+    """
     if "logits" in outputs:
         lesions = _connected_parts(outputs["logits"], placement, threshold)
     else:
-        lesions = _detections(placement, threshold, **outputs)
+        lesions = _detections(placement, threshold, margin, **outputs)
     return Outlines(placement.shape, sorted(filter(None, lesions), key=lambda lesion: -lesion.score))
 
 
@@ -46,6 +47,7 @@ def _connected_parts(logits: np.ndarray, placement: Placement, threshold: float)
 def _detections(
     placement: Placement,
     threshold: float,
+    margin: float,
     scores: np.ndarray,
     boxes: np.ndarray,
     coefficients: np.ndarray,
@@ -60,7 +62,7 @@ def _detections(
     for kept in cv2.dnn.NMSBoxes(sized.tolist(), best[anchors].tolist(), 0, SAME_BOX_IOU)[:MOST_DETECTIONS]:
         anchor = anchors[kept]
         left, top, right, bottom = corners[kept].tolist()
-        (rows, below), (columns, beside) = _reach(top, bottom, grid[0]), _reach(left, right, grid[1])
+        (rows, below), (columns, beside) = _reach(top, bottom, grid[0], margin), _reach(left, right, grid[1], margin)
         mixed = np.einsum("p,phw->hw", coefficients[:, anchor], prototypes[:, rows, columns])
         # Fading out past the box, where cutting at it would leave a straight edge on a lesion that it fits tightly.
         beyond = np.minimum(below[:, None] ** 2 + beside**2, 1)
@@ -74,9 +76,9 @@ def _detections(
             yield placement.enlarge(cells, logits, float(best[anchor]))
 
 
-def _reach(start: float, stop: float, cells: int) -> tuple[slice, np.ndarray]:
+def _reach(start: float, stop: float, cells: int, share: float) -> tuple[slice, np.ndarray]:
     """The cells that a mask may touch along one axis, and how far outside the box each is, in margins."""
-    margin = BOX_MARGIN * (stop - start) + 1
+    margin = share * (stop - start) + 1
     first = min(max(math.floor(start - margin - 0.5), 0), cells - 1)
     last = max(min(math.ceil(stop + margin + 0.5), cells), first + 1)
     centres = np.arange(first, last, dtype=np.float32) + 0.5

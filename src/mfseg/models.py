@@ -21,7 +21,8 @@ RECORD_KEY = "mfseg"
 class ModelRecord:
     """What it takes, beside the weights, to get the masks that validation got.
 
-    `network` holds the network's class under `_target_`, and its arguments. `seen` holds the `image_digest` of each
+    `network` holds the network's class under `_target_`, and its arguments. `threshold` and `box_margin` are
+    as `decode` takes them. `seen` holds the `image_digest` of each
     image that the model was trained or chosen on.
     """
 
@@ -30,6 +31,7 @@ class ModelRecord:
     normalisation: str
     class_names: list[str]
     threshold: float
+    box_margin: float
     seen: list[str]
 
     def to_json(self) -> str:

@@ -15,7 +15,7 @@ from mfseg.errors import InputError, MfsegError
 logger = logging.getLogger(__name__)
 
 CUDA = "CUDAExecutionProvider"
-CHECKED_CALLS = 4
+CHECKED_INPUTS = 4
 # A GPU multiplies at reduced precision, and the two sessions may pick different algorithms.
 TOLERANCE = 0.05
 
@@ -38,7 +38,7 @@ class Runtime:
 class ReplayedRuntime(Runtime):
     """Runs a second session, made by `capture`, on fixed buffers, which lets it replay a CUDA graph.
 
-    Its first calls are checked against the plain session, which takes over if they differ or fail.
+    Its first few different inputs are checked against the plain session, which takes over if they differ or fail.
     """
 
     def __init__(
@@ -46,7 +46,8 @@ class ReplayedRuntime(Runtime):
     ) -> None:
         super().__init__(session)
         self.capture, self.device = capture, device
-        self.calls, self.failed = 0, False
+        self.failed = False
+        self._checked_inputs: set[bytes] = set()
         # A graph must be replayed by the thread that captured it.
         self._thread = ThreadPoolExecutor(1)
 
@@ -54,13 +55,13 @@ class ReplayedRuntime(Runtime):
         return super().run(batch) if self.failed else self._thread.submit(self._checked, batch).result()
 
     def _checked(self, batch: np.ndarray) -> list[np.ndarray]:
-        self.calls += 1
-        if self.calls > CHECKED_CALLS and not self.failed:
+        if len(self._checked_inputs) >= CHECKED_INPUTS and not self.failed:
             return self._replayed(batch)
         plain = super().run(batch)
         try:
-            if self.calls == 1:
+            if not self._checked_inputs:
                 self._bind(batch, plain)
+            self._checked_inputs.add(batch.tobytes())
             if not self.failed and not all(map(_close, self._replayed(batch), plain)):
                 raise RuntimeError("its result differs from the plain session's")
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
@@ -72,7 +73,7 @@ class ReplayedRuntime(Runtime):
         self._captured = self.capture()
         self._binding = self._captured.io_binding()
         self._input, *self._outputs = (
-            OrtValue.ortvalue_from_numpy(one.copy(), *self.device) for one in (batch, *outputs)
+            OrtValue.ortvalue_from_numpy(np.zeros_like(one), *self.device) for one in (batch, *outputs)
         )
         self._binding.bind_ortvalue_input("image", self._input)
         for name, output in zip(self.names, self._outputs, strict=True):
@@ -93,6 +94,8 @@ def open_runtime(path: Path, threads: int, device: str) -> Runtime:
         raise MfsegError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
     if CUDA not in onnxruntime.get_available_providers():
         raise MfsegError("predicting on a GPU needs the onnxruntime-gpu package in place of onnxruntime")
+    # Without torch, nothing else would find the CUDA libraries that pip installed.
+    onnxruntime.preload_dlls()
     number = match[1] or "0"
     # A search for the best algorithm would be repeated for every new shape.
     plain = _open(path, threads, CUDA, device_id=number, cudnn_conv_algo_search="HEURISTIC")

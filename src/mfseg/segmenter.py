@@ -43,7 +43,8 @@ class Segmenter:
         """`image` is uint8, H x W x 3 (RGB) or H x W. A frame from `mfseg.read` brings its own scale; for any other
         array give `spacing_mm` as (row, column), or the measurements are in pixels."""
         pixels, placement = fit(_as_rgb(image), self.record.size)
-        return Result(decode(self.runtime(pixels), placement, self.record.threshold), image, spacing_mm)
+        outlines = decode(self.runtime(pixels), placement, self.record.threshold, self.record.box_margin)
+        return Result(outlines, image, spacing_mm)
 
 
 def load(model: str | Path, threads: int = 1, device: str = "cpu") -> Segmenter:

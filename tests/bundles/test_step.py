@@ -10,6 +10,7 @@ import torch
 from ignite.engine import Events
 from monai.engines import SupervisedTrainer
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 
 from mfseg.networks import DeepSupervision, InstanceLoss, MFANet, MFLUnet, SigmoidDiceCELoss
 from mfseg.training import Average, Plateau, Schedule, Step, adamw, prepared
@@ -72,30 +73,46 @@ def test_a_plateau_halves_the_rate_and_then_stops():
     assert rates == [1, 1, 1, 0.5, 0.5, 0.5, 0.25, 0.25, 0.125]
 
 
-def faithful(work):
+def faithful(network, work):
     return work
 
 
-def stuck(work):
+def stuck(network, work):
     loss = work()
     return lambda: loss
 
 
-def failing(work):
+def idle(network, work):
+    """Everything moves but the weights."""
+
+    def replay():
+        weights, loss = parameters_to_vector(network.parameters()).detach(), work()
+        for parameter, old in zip(
+            network.parameters(), weights.split([one.numel() for one in network.parameters()]), strict=True
+        ):
+            parameter.data.copy_(old.view_as(parameter))
+        return loss
+
+    return replay
+
+
+def failing(network, work):
+    for parameter in network.parameters():
+        parameter.grad = torch.full_like(parameter, torch.nan)
     raise RuntimeError("operation not permitted when stream is capturing")
 
 
-@pytest.mark.parametrize(("capture", "falls_back"), [(faithful, False), (stuck, True), (failing, True)])
-def test_a_replay_gives_the_plain_result_or_gives_way(capture, falls_back, caplog):
-    start, weights = nn.Linear(3, 1), []
+@pytest.mark.parametrize("capture", [faithful, stuck, idle, failing])
+def test_a_replay_gives_the_plain_result_or_gives_way(capture, caplog):
+    start, results = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 1)), []
     for replayed in (False, True):
         network = copy.deepcopy(start)
-        trainer = trainer_of(network, [])
+        trainer = trainer_of(network, [], adamw(network, 1e-4, 0))
         learn = partial(Step(Average(network, 0, 1)).learn, trainer)
-        step = Replay(learn, partial(changing_tensors, trainer), capture) if replayed else learn
-        weights.append(([step(**batch) for batch in batches(8)], network.state_dict()))
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
-    assert step.failed == falls_back == ("without a CUDA graph" in caplog.text)
+        step = Replay(learn, partial(changing_tensors, trainer), partial(capture, network)) if replayed else learn
+        results.append(([step(**batch) for batch in batches(8)], network.state_dict()))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+    assert step.failed == (capture is not faithful) == ("without a CUDA graph" in caplog.text)
 
 
 PAIRS = [(MFLUnet, DeepSupervision([SigmoidDiceCELoss()])), (MFANet, InstanceLoss(most_lesions=3))]

@@ -115,6 +115,8 @@ def test_no_folder_is_overwritten(few, out, tmp_path, no_export):
         ("trian::trainer::amp=true", "no setting `trian::trainer::amp`"),
         ("network_def::varient=paper", "no setting `network_def::varient`; did you mean `network_def::variant`"),
         ("network_def::variant=papr", "papr"),
+        ("cuda_graph='false'", "write False"),
+        ("train::trainer::amp=true", "set `precision`"),
         ("size=50", "64 x 64 would work"),
         ("epochs=0", "epochs must be a whole number"),
     ],
@@ -159,7 +161,22 @@ def test_a_callers_mlflow_run_stays_open_and_a_chosen_store_is_used(few, tmp_pat
         assert mlflow.get_run(state(tmp_path / "run")["mlflow_run"]).info.status == "FINISHED"
     finally:
         mlflow.set_tracking_uri(None)
-    assert not (tmp_path / "mlflow.db").exists()
+    assert not (tmp_path / "mlflow.db").exists() and list((tmp_path / "mlartifacts").rglob("model.pt"))
+
+
+def test_a_store_left_half_built_is_built_again_in_any_folder(few, tmp_path, no_export):
+    folder = tmp_path / "why? 50%25"
+    folder.mkdir()
+    (folder / "mlflow.db").write_text("half")
+    (folder / ".mlflow.db.unfinished").touch()
+    train("mflunet", few, folder / "run", **TINY)
+    assert state(folder / "run")["mlflow_run"].encode() in (folder / "mlflow.db").read_bytes()
+
+
+def test_an_overlays_own_keys_stay_out_of_mlflow_and_the_paper_variant_exports(few, out):
+    train("mflunet", few, out, paper=True, **TINY, site=str(few), dataset_dir="@site")
+    assert few.name not in str(logged(out).data.params) and logged(out).data.params["network_def.variant"] == "paper"
+    assert mfseg.load(out).record.network["variant"] == "paper"
 
 
 def test_a_broken_store_does_not_cost_the_training(few, tmp_path, no_export, capsys):

@@ -81,7 +81,7 @@ def test_results_never_go_into_the_data(folder, capsys):
 
 
 def test_classes_are_matched_by_name(folder):
-    record = ModelRecord({}, 64, "unit", ["cyst", "tumour"], 0.5, [])
+    record = ModelRecord({}, 64, "unit", ["cyst", "tumour"], 0.5, 0, [])
     with pytest.raises(InputError, match="name them with --classes"):
         Evaluation(folder / "data", None, folder / "out", {}, record)
     evaluation = Evaluation(folder / "data", None, folder / "out", {"classes": "255=tumour"}, record)

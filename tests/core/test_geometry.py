@@ -82,7 +82,7 @@ def detections(*found):
         "coefficients": np.eye(len(found)),
         "prototypes": np.stack(masks),
     }
-    return decode({name: one.astype(np.float32) for name, one in outputs.items()}, whole(256, 256), 0.25)
+    return decode({name: one.astype(np.float32) for name, one in outputs.items()}, whole(256, 256), 0.25, 0.1)
 
 
 def test_a_tight_box_cuts_nothing_off():

@@ -161,3 +161,18 @@ def test_spare_slots_change_nothing():
     torch.testing.assert_close(
         InstanceLoss().terms(outputs, label, slots=2), InstanceLoss().terms(outputs, label, slots=12)
     )
+
+
+@pytest.mark.parametrize(
+    ("term", "taught"),
+    [
+        ("class", {"class_logits"}),
+        ("box", {"distances"}),
+        ("distribution", {"distances"}),
+        ("mask", {"coefficients", "prototypes"}),
+    ],
+)
+def test_each_term_teaches_its_own_outputs_and_no_others(term, taught):
+    outputs = {name: one.requires_grad_() for name, one in flat_outputs(1.0).items()}
+    InstanceLoss().terms(outputs, label_of((2, 4, 50, 40, 1)), slots=1)[term].backward()
+    assert {name for name, one in outputs.items() if one.grad is not None and one.grad.any()} == taught

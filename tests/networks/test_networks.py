@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from mfseg.networks import DeepSupervision, InstanceLoss, MFANet, MFLUnet, SigmoidDiceCELoss
 from mfseg.networks.depthwise import Depthwise
 from mfseg.networks.mfanet_blocks import Fuse, GSConv
-from mfseg.networks.mfanet_prediction import SubpixelPrototypes
+from mfseg.networks.mfanet_prediction import FoldedPrototypes
 from peers.unext import UNeXtS
 
 ROWS = [
@@ -154,7 +154,8 @@ def lively_mfanet():
 def test_merged_prototype_head_is_exact_up_to_the_edges():
     head, level = lively_mfanet().prototype_head, torch.randn(1, 64, 5, 7)
     head[1].bias.normal_()
-    torch.testing.assert_close(SubpixelPrototypes(head)(level), head(level), atol=1e-3, rtol=1e-3)
+    for merged in (head, FoldedPrototypes(head)):
+        torch.testing.assert_close(merged(level), nn.Sequential.forward(head, level), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("passing", [0, 1, 2, 20])

@@ -29,7 +29,7 @@ preprocessing:
 dataset: {_target_: Dataset, data: "$[{'case': case} for case in @evaluation.cases]", transform: "@preprocessing"}
 handlers: [$mfseg.training.ScoreWriter(@evaluation)]
 inferer: {_target_: SimpleInferer}
-postprocessing: $mfseg.transforms.Outlined(@model.record.threshold)
+postprocessing: $mfseg.transforms.Outlined(@model.record.threshold, @model.record.box_margin)
 evaluator:
   _target_: SupervisedEvaluator
   device: "@device"

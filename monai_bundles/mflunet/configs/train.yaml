@@ -29,8 +29,7 @@ loss:
   _target_: mfseg.networks.DeepSupervision
   losses: [{_target_: mfseg.networks.SigmoidDiceCELoss}]
 optimizer: {_target_: mfseg.training.adamw, network: "@network", lr: "@learning_rate", weight_decay: 0.05}
-schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: cosine,
-           warm_up: $0.03 * @epochs * len(@train::dataloader)}
+schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: cosine, warm_up: 0.03}
 average: {_target_: mfseg.training.Average, network: "@network", decay: 0.995, ramp: 300}
 augmentation:
   - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [0.5, 0], rotate: 15, zoom: [0.7, 1.4], stretch: 0.25,
@@ -51,6 +50,7 @@ folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir)
 data: {_target_: mfseg.training.TrainingData, _requires_: "@folder",
        dataset_dir: "@dataset_dir", splits: "@splits", seed: "@seed", options: "@data_options"}
 network: $mfseg.training.prepared(@network_def, @device, @init)
+box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))   # masks may pass their boxes only as far as they were taught
 history: $mfseg.training.History(@validate::evaluator)
 
 train:
@@ -79,7 +79,7 @@ train:
 validate:
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@train::preprocessing",
             device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
-  postprocessing: $mfseg.transforms.Outlined(min(@thresholds))
+  postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin)
   key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight)"}
   evaluator:
     _target_: SupervisedEvaluator
@@ -101,6 +101,7 @@ session:
   val_cases: "@validate::dataset"
   size: "@size"
   normalisation: "@normalisation"
+  box_margin: "@box_margin"
 
 initialize: ["$mfseg.training.start('train', @threads, @seed)"]
 run: [$@session.run()]

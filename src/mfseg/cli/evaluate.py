@@ -16,14 +16,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--predictions", type=Path, metavar="DIR", help="masks from any tool, named like the images")
     add("--out", required=True, type=Path, metavar="DIR", help="where summary.json, cases.csv and report.html go")
     add("--splits", type=Path, metavar="CSV", help="score its test rows; default: the images the model has not seen")
+    add("--threads", type=int, metavar="N", help="images worked on at once; default: all cores")
+    add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     data_options.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    import cv2
+
     from mfseg.evaluating import Evaluation
     from mfseg.segmenter import load
 
-    segment = load(args.model) if args.model else None
+    if args.threads:
+        cv2.setNumThreads(args.threads)
+    segment = load(args.model, device=args.device) if args.model else None
     options = data_options.options_from(args)
     evaluation = Evaluation(args.data, args.splits, args.out, options, segment.record if segment else None)
     if segment:

@@ -12,7 +12,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from mfseg.decoding import BOX_MARGIN, decode
+from mfseg.decoding import decode
 from mfseg.errors import MfsegError
 from mfseg.files import replacing
 from mfseg.geometry import Placement
@@ -42,7 +42,7 @@ def export_onnx(network: nn.Module, record: ModelRecord, path: Path, images: Ten
     pixels = images.cpu().permute(0, 2, 3, 1).contiguous()
     expected = FromPixels(network, record.normalisation)(pixels)
     if hasattr(network, "for_prediction"):
-        network = network.for_prediction(record.threshold, BOX_MARGIN)
+        network = network.for_prediction(record.threshold, record.box_margin)
     model = to_onnx(FromPixels(network, record.normalisation), pixels[:1], list(expected))
     onnx.helper.set_model_props(model, {RECORD_KEY: record.to_json()})
     with replacing(path) as draft:
@@ -71,7 +71,8 @@ def _check(segment: Segmenter, image: np.ndarray, expected: dict[str, np.ndarray
     # Scores that differ by rounding can fall either side of the threshold, so masks are compared under torch's scores.
     first = next(iter(expected))
     masks = [
-        decode(one, whole, segment.record.threshold).class_map() for one in (expected, found | {first: expected[first]})
+        decode(one, whole, segment.record.threshold, segment.record.box_margin).class_map()
+        for one in (expected, found | {first: expected[first]})
     ]
     close = np.allclose(found[first], expected[first], rtol=OUTPUT_TOLERANCE, atol=OUTPUT_TOLERANCE)
     if not close or np.mean(masks[0] != masks[1]) > MASK_TOLERANCE:

@@ -1,9 +1,9 @@
 """Cases read once, and kept at the network's size."""
 
-import math
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,9 @@ class CachedCases(torch.utils.data.Dataset):
     ) -> None:
         self.device = torch.device(device)
         first = transform(data[0])
-        self.tensors = {key: _empty(len(data), first[key], scratch) for key in ("image", "label")}
+        size = len(data) * (first["image"].nbytes + first["label"].nbytes)
+        allocate = _in_memory if size <= LARGEST_IN_MEMORY else partial(_mapped, scratch)
+        self.tensors = {key: allocate(len(data), first[key]) for key in ("image", "label")}
 
         def load(index: int) -> tuple[dict[str, Any], int]:
             item = transform(data[index])
@@ -47,7 +49,6 @@ class CachedCases(torch.utils.data.Dataset):
             loaded = list(tqdm(pool.map(load, range(len(data))), "reading", len(data), leave=False, delay=2))
         self.kept = {key: [entries[key] for entries, _ in loaded] for key in keep}
         self.most_lesions = max(count for _, count in loaded)
-        size = sum(tensor.nbytes for tensor in self.tensors.values())
         if self.device.type == "cuda" and size < torch.cuda.mem_get_info(self.device)[0] / 4:
             self.tensors = {key: tensor.to(self.device) for key, tensor in self.tensors.items()}
 
@@ -62,11 +63,12 @@ class CachedCases(torch.utils.data.Dataset):
         return {**kept, "image": to_unit(on_device(image, self.device)), "label": on_device(label, self.device).float()}
 
 
-def _empty(count: int, like: Tensor, scratch: Path | None) -> Tensor:
-    shape = (count, *like.shape)
-    if math.prod(shape) * like.element_size() <= LARGEST_IN_MEMORY:
-        return torch.empty(shape, dtype=like.dtype)
+def _in_memory(count: int, like: Tensor) -> Tensor:
+    return like.new_empty(count, *like.shape)
+
+
+def _mapped(scratch: Path | None, count: int, like: Tensor) -> Tensor:
     if scratch is not None:
         scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=scratch) as file:
-        return torch.from_numpy(np.memmap(file, like.numpy().dtype, "w+", shape=shape))
+        return torch.from_numpy(np.memmap(file, like.numpy().dtype, "w+", shape=(count, *like.shape)))

@@ -16,6 +16,7 @@ from mfseg.errors import MfsegError
 
 SECTIONS = ("train", "validate")
 COUNTS = {"epochs", "batch_size", "accumulation_steps", "size", "val_interval", "threads"}
+PYTHON_SPELLINGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "off": "False", "null": "None"}
 ADDED_BY_MONAI = {"_meta_", "imports", "finalize"}
 
 
@@ -26,7 +27,7 @@ def running_workflow() -> ConfigWorkflow:
         if isinstance(caller := frame.f_locals.get("self"), ConfigWorkflow):
             return caller
         frame = frame.f_back
-    raise MfsegError("run this config with `python -m monai.bundle run`, or through MONAI's ConfigWorkflow")
+    raise MfsegError("outside `python -m monai.bundle run`, give --bundle_root; training needs that command")
 
 
 def bundle_root() -> str:
@@ -40,8 +41,13 @@ def check_settings(kind: str) -> None:
     shipped = ConfigParser.load_config_file(BUNDLES / config["_meta_"]["name"] / "configs" / f"{kind}.yaml")
     used = re.findall(r"@(\w+(?:::\w+)?)", json.dumps(config, default=repr))
     known = {*_keys(shipped), *used, *(key.split("::")[0] for key in used), *ADDED_BY_MONAI, workflow.run_id}
+    if "save_execute_config" in config:
+        raise MfsegError("this bundle logs to MLflow by itself: leave out --tracking, or give --tracking_uri")
     _refuse_others(_keys(config), known)
     for place, item in workflow.parser.ref_resolver.items.items():
+        # MONAI's command line takes only Python's spellings, and the text "false" would count as true.
+        if isinstance(text := item.get_config(), str) and text in PYTHON_SPELLINGS:
+            raise MfsegError(f"`{place}` was read as the text {text!r}; write {PYTHON_SPELLINGS[text]}")
         if isinstance(item, ConfigComponent) and not item.is_disabled() and callable(target := _target_of(item)):
             parameters = inspect.signature(target).parameters
             if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
@@ -57,8 +63,10 @@ def check_settings(kind: str) -> None:
 def path_setting(name: str, value: Any) -> Path:
     if value is None:
         raise MfsegError(f"give --{name}")
+    if not isinstance(value, str | Path):
+        raise MfsegError(f"--{name} was read as {value!r}, not as a path; put ./ before it")
     # MONAI reads every # in a config's text as its separator, and rewrites it.
-    return value if isinstance(value, Path) else Path(str(value).replace("::", "#")).expanduser()
+    return value if isinstance(value, Path) else Path(value.replace("::", "#")).expanduser()
 
 
 def _refuse_others(keys: Iterable[str], known: set[str]) -> None:

@@ -34,17 +34,21 @@ def adamw(
 
 
 class Schedule:
-    """Rise from 0 to `rate` over `warm_up` steps, while falling by `shape` to a share `final` of it at the end."""
+    """Rise from 0 to `rate` over `warm_up`, while falling by `shape` to a share `final` of it at the end.
+
+    `warm_up` is a number of steps or, below 1, a share of them all.
+    """
 
     def __init__(self, rate: float, warm_up: float, shape: Literal["cosine", "linear"], final: float = 0.01) -> None:
-        self.rate, self.warm_up, self.final = rate, max(warm_up, 1), final
+        self.rate, self.warm_up, self.final = rate, warm_up, final
         self.shape = look_up_option(shape, SHAPES)
 
     def attach(self, trainer: Engine) -> None:
         trainer.add_event_handler(Events.ITERATION_STARTED, self._set)
 
     def at(self, step: int, steps: int) -> float:
-        return self.rate * min(step / self.warm_up, 1) * (self.final + (1 - self.final) * self.shape(step / steps))
+        rising = max(1, self.warm_up * steps if self.warm_up < 1 else self.warm_up)
+        return self.rate * min(step / rising, 1) * (self.final + (1 - self.final) * self.shape(step / steps))
 
     def _set(self, trainer: Any) -> None:
         _set_rate(trainer, self.at(trainer.state.iteration, trainer.state.max_epochs * trainer.state.epoch_length))

@@ -1,7 +1,9 @@
 """Replaying a training step as a CUDA graph, after checking it against the plain step."""
 
+import copy
 import logging
 from collections.abc import Callable
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -17,8 +19,9 @@ Capture = Callable[[Callable[[], Tensor]], Callable[[], Tensor]]
 
 
 def capture_cuda_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    # The outer block puts the usual stream back even if ending the capture fails.
+    with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
         result = work()
 
     def replay() -> Tensor:
@@ -29,7 +32,7 @@ def capture_cuda_graph(work: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 
 class Replay:
-    """Calls `learn(image, label)`, which returns the loss and changes the tensors that `state` lists.
+    """Calls `learn(image, label)`, which returns the loss and changes the tensors that `state` lists by kind.
 
     After a few plain calls it is captured. The next are made both ways from one state; if the two differ, or capture
     fails, the plain step is used from then on.
@@ -38,7 +41,7 @@ class Replay:
     def __init__(
         self,
         learn: Callable[[Tensor, Tensor], Tensor],
-        state: Callable[[], list[Tensor]],
+        state: Callable[[], list[list[Tensor]]],
         capture: Capture = capture_cuda_graph,
     ) -> None:
         self.learn, self.state, self.capture = learn, state, capture
@@ -65,21 +68,30 @@ class Replay:
 
     def _checked(self, image: Tensor, label: Tensor) -> Tensor:
         state = self.state()
-        before = [tensor.clone() for tensor in state]
+        before = copy.deepcopy(state)
         loss = self.learn(image, label)
-        after = [tensor.clone() for tensor in state]
-        torch._foreach_copy_(state, before)
+        after = copy.deepcopy(state)
+        _put_back(state, before)
         try:
             same_loss = torch.allclose(self._replayed(image, label), loss, rtol=LOSS_TOLERANCE)
-            if not (same_loss and _distance(state, after) <= CHANGE_TOLERANCE * _distance(before, after)):
+            # Kind by kind: early on the weights barely move, and the rest would hide a fault in them.
+            kinds = zip(state, before, after, strict=True)
+            if not (
+                same_loss
+                and all(_distance(got, new) <= CHANGE_TOLERANCE * _distance(old, new) for got, old, new in kinds)
+            ):
                 raise RuntimeError("its result differs from the plain step's")
         except RuntimeError as error:
             logger.warning("training goes on without a CUDA graph, more slowly: %s", error)
             self.failed = True
-        torch._foreach_copy_(state, after)
+        _put_back(state, after)
         return loss
 
 
+def _put_back(state: list[list[Tensor]], saved: list[list[Tensor]]) -> None:
+    for tensor, value in zip(chain(*state), chain(*saved), strict=True):
+        tensor.copy_(value)
+
+
 def _distance(these: list[Tensor], those: list[Tensor]) -> float:
-    """Over weights and their moments. Single numbers, such as step counts, would drown them out."""
-    return sum(float((one - other).float().norm()) for one, other in zip(these, those, strict=True) if one.ndim)
+    return sum(float((one - other).float().norm()) for one, other in zip(these, those, strict=True))

@@ -19,7 +19,7 @@ SPLITS_FILE, HISTORY_FILE, CHECKPOINT_FILE = "splits.csv", "history.csv", "check
 COPIED_FILES = ("LICENSE", "docs/README.md", "configs/logging.conf", "configs/evaluate.yaml", "configs/inference.yaml")
 # Where things lie, and what they run on, may change between one start of a run and the next.
 CIRCUMSTANCES = {
-    *("_meta_", "bundle_root", "dataset_dir", "output_dir", "splits", "data_options", "init"),
+    *("_meta_", "bundle_root", "dataset_dir", "output_dir", "splits", "data_options"),
     *("device", "threads", "cuda_graph", "tracking_uri", "experiment", "run_name"),
 }
 
@@ -29,10 +29,12 @@ class RunFolder:
 
     def __init__(self, output_dir: Any, dataset_dir: Any) -> None:
         self.path = path_setting("output_dir", output_dir).resolve()
-        self._dataset_dir = path_setting("dataset_dir", dataset_dir).resolve()
-        if self.path.is_relative_to(self._dataset_dir):
+        if self.path.is_relative_to(path_setting("dataset_dir", dataset_dir).resolve()):
             raise InputError(self.path, "it lies inside the data folder, which training never writes to")
         self.config = json.loads(json.dumps(running_workflow().parser.get(), default=str))
+        for key in ("dataset_dir", "init"):
+            if self.config[key] is not None and not str(self.config[key]).startswith(("@", "$")):
+                self.config[key] = str(path_setting(key, self.config[key]).resolve())
         self.bundle = self.config["_meta_"]["name"]
         self.settings = {key: value for key, value in self.config.items() if key not in CIRCUMSTANCES}
         self.state = self._earlier_state()
@@ -61,9 +63,9 @@ class RunFolder:
             write_text(self.path / name, (BUNDLES / self.bundle / name).read_text(encoding="utf-8"))
         config = {key: value for key, value in self.config.items() if key != "_meta_"}
         config |= {
-            "dataset_dir": str(self._dataset_dir),
             "splits": f"$@bundle_root + '/{SPLITS_FILE}'",
             "output_dir": None,
+            "tracking_uri": None,  # It may hold a password.
         }
         write_text(self.path / "configs/train.yaml", yaml.safe_dump(config, sort_keys=False))
         metadata = self.config["_meta_"] | {"eval_metrics": scores}

@@ -23,7 +23,11 @@ from mfseg.training.weights import load_tensors
 logger = logging.getLogger(__name__)
 
 IMAGES_TO_CHECK_EXPORT = 16
-WIRING = {"imports", "initialize", "run", "training", "train", "validate", "session", "data", "folder", "history"}
+# Only these settings reach MLflow. Any other may hold a path.
+LOGGED = (
+    *("seed", "precision", "batch_size", "accumulation_steps", "learning_rate", "clip_norm", "size", "normalisation"),
+    *("loss", "optimizer", "schedule", "average", "augmentation", "val_interval", "thresholds", "healthy_weight"),
+)
 
 
 @dataclass
@@ -37,6 +41,7 @@ class Session:
     val_cases: CachedCases
     size: int
     normalisation: str
+    box_margin: float
 
     def run(self) -> None:
         data = self.data.describe()
@@ -82,7 +87,13 @@ class Session:
         best, path = self.history.best, self.folder.path
         seen = sorted({*self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         record = ModelRecord(
-            _network_spec(), self.size, self.normalisation, self.data.class_names, best["val_threshold"], seen
+            _network_spec(),
+            self.size,
+            self.normalisation,
+            self.data.class_names,
+            best["val_threshold"],
+            self.box_margin,
+            seen,
         )
         network = self.history.evaluator.network
         network.load_state_dict(self.history.best_weights)
@@ -104,9 +115,10 @@ class Session:
         )
 
     def _parameters(self) -> dict[str, Any]:
-        recipe = {key: value for key, value in self.folder.settings.items() if key not in WIRING}
+        recipe = {key: self.folder.settings[key] for key in LOGGED}
         count = sum(parameter.numel() for parameter in self.trainer.network.parameters())
         facts = {"bundle": self.folder.bundle, "parameters": count, "device": self.trainer.state.device.type}
+        facts |= {"epochs": self.trainer.state.max_epochs, "pretrained": self.folder.settings["init"] is not None}
         return dict(_flattened(recipe | {"network_def": _network_spec()})) | facts
 
 

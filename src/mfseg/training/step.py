@@ -10,6 +10,7 @@ from monai.engines import IterationEvents, SupervisedTrainer
 from monai.utils import look_up_option
 from torch import Tensor
 
+from mfseg.errors import MfsegError
 from mfseg.training.average import Average
 from mfseg.training.replay import Replay
 
@@ -22,7 +23,7 @@ class Step:
 
     Args:
         precision: `auto` is bfloat16 on a GPU that has it, and float32 elsewhere.
-        graph: on a GPU, replay the step as a CUDA graph.
+        graph: on a GPU, replay the step as a CUDA graph. Steps that accumulate gradients are never replayed.
     """
 
     def __init__(
@@ -37,16 +38,27 @@ class Step:
         image, label = trainer.prepare_batch(batch, state.device, trainer.non_blocking)
         epochs_done, place = divmod(state.iteration - 1, state.epoch_length)
         update = (place + 1) % together == 0 or place + 1 == state.epoch_length
+        if trainer.amp:
+            raise MfsegError("set `precision`, not the trainer's `amp`")
         if self._replay is None and self.graph and image.is_cuda and together == 1:
             self._replay = Replay(partial(self.learn, trainer), partial(changing_tensors, trainer))
-        loss = self._replay(image, label) if self._replay else self.learn(trainer, image, label, update)
+        loss = (
+            self._replay(image, label)
+            if self._replay
+            else self.learn(trainer, image, label, place % together == 0, update)
+        )
         if update:
             self.average.update(epochs_done * math.ceil(state.epoch_length / together) + place // together + 1)
         state.output = {"image": image, "label": label, "loss": loss}
         trainer.fire_event(IterationEvents.MODEL_COMPLETED)
         return state.output
 
-    def learn(self, trainer: SupervisedTrainer, image: Tensor, label: Tensor, update: bool = True) -> Tensor:
+    def learn(
+        self, trainer: SupervisedTrainer, image: Tensor, label: Tensor, afresh: bool = True, update: bool = True
+    ) -> Tensor:
+        # First, not last: a capture that failed half way leaves gradients that were never written.
+        if afresh:
+            trainer.optimizer.zero_grad()
         native = image.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         mixed = native if self.precision == "auto" else self.precision == "bfloat16"
         with torch.autocast(image.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
@@ -58,10 +70,13 @@ class Step:
                 parameters = [one for group in trainer.optimizer.param_groups for one in group["params"]]
                 torch.nn.utils.clip_grad_norm_(parameters, self.clip_norm, foreach=True)
             trainer.optimizer.step()
-            trainer.optimizer.zero_grad()
         return loss.detach()
 
 
-def changing_tensors(trainer: SupervisedTrainer) -> list[Tensor]:
-    moments = [tensor for state in trainer.optimizer.state.values() for tensor in state.values()]
-    return [*trainer.network.state_dict().values(), *filter(torch.is_tensor, moments)]
+def changing_tensors(trainer: SupervisedTrainer) -> list[list[Tensor]]:
+    """Weights, norm statistics, and each kind of thing that the optimiser keeps."""
+    kept: dict[str, list[Tensor]] = {}
+    for state in trainer.optimizer.state.values():
+        for name, value in state.items():
+            kept.setdefault(name, []).extend([value] * torch.is_tensor(value))
+    return [[one.detach() for one in trainer.network.parameters()], list(trainer.network.buffers()), *kept.values()]

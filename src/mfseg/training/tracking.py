@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -17,7 +18,7 @@ from mlflow.entities import Metric, Param
 logger = logging.getLogger(__name__)
 
 PACKAGES = ("mfseg", "monai", "torch", "numpy", "mlflow")
-STORE, ARTIFACTS = "mlflow.db", "mlartifacts"
+SQLITE, STORE, ARTIFACTS = "sqlite:///", "mlflow.db", "mlartifacts"
 
 
 class Tracker:
@@ -27,10 +28,12 @@ class Tracker:
     """
 
     def __init__(self, folder: Path, uri: str | None, experiment: str, name: str | None) -> None:
-        self.folder, self.experiment, self.name = folder, str(experiment), name
-        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
+        self.experiment, self.name = str(experiment), name
+        beside = SQLITE + (folder / STORE).as_posix().replace("%", "%25").replace("?", "%3F")
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or beside
         self.run_id: str | None = None
         self._client: MlflowClient | None = None
+        self._failed = False
 
     def start(self, run_id: str | None, network: str, parameters: Mapping[str, Any]) -> None:
         """Carry on with `run_id` if the store has it, or begin a run."""
@@ -50,27 +53,37 @@ class Tracker:
             self._client.log_batch(self.run_id, params=[Param(key, str(value)) for key, value in parameters.items()])
 
     def log(self, figures: Mapping[str, float], epoch: int) -> None:
-        if self._client and self.run_id:
+        if self._client and self.run_id and not self._failed:
             now = int(time.time() * 1000)
             with self._or_give_up():
                 self._client.log_batch(self.run_id, [Metric(key, value, now, epoch) for key, value in figures.items()])
 
     def end(self, status: str, model_files: Sequence[Path] = ()) -> None:
-        if self._client and self.run_id:
+        if (client := self._client) and self.run_id:
             with self._or_give_up():
                 for file in model_files:
-                    self._client.log_artifact(self.run_id, str(file), "model")
-                self._client.set_terminated(self.run_id, status)
+                    client.log_artifact(self.run_id, str(file), "model")
+            # Tried even after a failure, so that the run is not left as running.
+            with self._or_give_up():
+                client.set_terminated(self.run_id, status)
 
     def _connect(self) -> tuple[MlflowClient, str]:
-        if self.uri:
-            return self._open(self.uri, None)
-        # Two runs that start together would both build the store's tables.
-        with FileLock(self.folder / f".{STORE}.lock"):
-            return self._open(f"sqlite:///{(self.folder / STORE).as_posix()}", (self.folder / ARTIFACTS).as_uri())
+        if not self.uri.startswith(SQLITE):
+            return self._open(None)
+        store = Path(unquote(self.uri.removeprefix(SQLITE).partition("?")[0])).absolute()
+        unfinished = store.with_name(f".{store.name}.unfinished")
+        # Two runs that start together would both build the store's tables, and one killed meanwhile would leave a
+        # store that MLflow can never open.
+        with FileLock(store.with_name(f".{store.name}.lock")):
+            if unfinished.exists() or not store.exists():
+                unfinished.touch()
+                store.unlink(missing_ok=True)
+            opened = self._open((store.parent / ARTIFACTS).as_uri())
+            unfinished.unlink(missing_ok=True)
+            return opened
 
-    def _open(self, uri: str, artifacts: str | None) -> tuple[MlflowClient, str]:
-        client = MlflowClient(uri)
+    def _open(self, artifacts: str | None) -> tuple[MlflowClient, str]:
+        client = MlflowClient(self.uri)
         found = client.get_experiment_by_name(self.experiment)
         return client, found.experiment_id if found else client.create_experiment(self.experiment, artifacts)
 
@@ -82,4 +95,4 @@ class Tracker:
             logger.warning(
                 "MLflow failed, so this run is no longer logged there; history.csv has its figures: %s", error
             )
-            self._client = None
+            self._failed = True
