@@ -304,3 +304,24 @@ def test_regions_and_lesions_lose_no_pixel(values):
         lesions = lesions_in(Outline(region.top, region.left, region.pixels()))
         rebuilt += Outlines(values.shape, lesions).class_map() * np.uint16(region.value)
     assert np.array_equal(rebuilt, values)
+
+
+@pytest.mark.parametrize("suffix", ["png", "gif", "bmp", "tif"])
+def test_a_palette_that_lists_white_first(tmp_path, suffix):
+    mask = Image.fromarray((~box()).astype(np.uint8), "P")
+    mask.putpalette([255, 255, 255, 0, 0, 0])
+    dataset = with_masks(tmp_path, mask, suffix=suffix)
+    assert np.array_equal(dataset.outlines(dataset.cases[0]).class_map(), box())
+
+
+def test_a_wholly_transparent_mask_is_empty(tmp_path):
+    dataset = with_masks(tmp_path, np.full((48, 80, 4), (255, 255, 255, 0), np.uint8))
+    assert not dataset.has_lesion(dataset.cases[0])
+
+
+@pytest.mark.parametrize(("lesion", "rest"), [((253, 231, 36), (68, 1, 84)), ((255, 0, 0), (255, 255, 255))])
+def test_a_backdrop_of_another_colour_is_background(tmp_path, lesion, rest):
+    drawn = [box(), box() & False]
+    dataset = with_masks(tmp_path, *(np.where(one[..., None], lesion, rest).astype(np.uint8) for one in drawn))
+    assert (dataset.class_names, [problem.kind for problem in dataset.problems]) == (("lesion",), ["note"])
+    assert np.array_equal([dataset.outlines(case).class_map() for case in dataset.cases], drawn)

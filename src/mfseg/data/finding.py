@@ -9,7 +9,7 @@ from typing import Unpack
 from mfseg.data.dataset import Case, Dataset, Record
 from mfseg.data.folders import WIDESPREAD
 from mfseg.data.layouts import find_layout
-from mfseg.data.legend import Meaning, infer_legend, parse_meaning
+from mfseg.data.legend import Legend, Meaning, infer_legend, parse_meaning
 from mfseg.data.options import HELP, DataOptions
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.survey import Findings, examine
@@ -54,7 +54,7 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
     all_layers = [layer for record in records.values() for layer in record.layers]
     legend, odd = infer_legend(root, all_layers, meaning, options.get("classes"), layout.names)
     cases = sorted(records, key=lambda case: (shown(case.image, root), case.frame))
-    problems += odd if legend.labels.get(0) else odd + _inverted(root, list(records.values()))
+    problems += odd + _inverted(root, list(records.values()), legend)
     return Dataset(root, layout.description, layout.images, len(findings), legend, cases, records, problems)
 
 
@@ -70,13 +70,15 @@ def _repeated_masks(root: Path, findings: Sequence[Findings], settled: bool) -> 
     return [Problem(Kind.COPIES, mask, f"outlines the same lesion as {kept}, which is used") for mask, kept in repeats]
 
 
-def _inverted(root: Path, records: Sequence[Record]) -> list[Problem]:
+def _inverted(root: Path, records: Sequence[Record], legend: Legend) -> list[Problem]:
     """A region that reaches all four sides and fills most of the picture is usually the background."""
     filling = [
         layer.path
         for record in records
         for layer in record.layers
-        if any(r.shape == record.canvas.shape and r.area > 0.5 * r.shape[0] * r.shape[1] for r in layer.regions)
+        for region in layer.regions
+        if region.shape == record.canvas.shape and region.area > 0.5 * region.shape[0] * region.shape[1]
+        if not legend.labels or legend.labels.get(region.value)
     ]
     if 2 * len(filling) <= len(records):
         return []

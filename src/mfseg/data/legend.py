@@ -20,6 +20,7 @@ ONE_CLASS = ("lesion",)
 MOST_CLASSES = 255
 MOST_LIKELY_CLASSES = 32
 MANY_LESIONS = 5
+MOST_MASKS = 0.75
 NEARLY_WHITE = range(240, WHITE + 1)
 
 
@@ -96,6 +97,10 @@ def infer_legend(
         names = _parse_classes(classes, sorted(files_with))
     elif len(names) == 1 and all(map(is_plain, files_with)):
         return Legend(Meaning.BINARY, tuple(names.values())), problems
+    elif not names and not meaning and (background := _backdrop(layers, set(files_with))) is not None:
+        (value,) = set(files_with) - {background}
+        cause = f"no mask has a 0, so {value_text(background)} is taken as background and {value_text(value)} as lesion"
+        return Legend(Meaning.CLASSES, ONE_CLASS, {value: 1}), [Problem(Kind.NOTE, root.name, cause)]
     elif not names:
         meaning = meaning or _guess(root, layers, files_with, problems)
         if meaning is not Meaning.CLASSES or not files_with:
@@ -108,6 +113,19 @@ def infer_legend(
     if 0 not in names:
         problems += _odd(root, layers, set(files_with) - set(names), "no class has it, so it counts as background")
     return legend, problems
+
+
+def _backdrop(layers: Sequence[Layer], values: set[int]) -> int | None:
+    """The one of two values that surrounds the other in most masks, if none has a 0: red on white, a colour map."""
+    if len(values) != 2:
+        return None
+    surrounds: Counter[int] = Counter()
+    for layer in layers:
+        area = sum(region.area for region in layer.regions)
+        if area != layer.size:
+            return None
+        surrounds.update(region.value for region in layer.regions if region.shape[0] * region.shape[1] == area)
+    return next((value for value, count in surrounds.most_common(1) if count > MOST_MASKS * len(layers)), None)
 
 
 def _guess(root: Path, layers: Sequence[Layer], files_with: Counter[int], problems: list[Problem]) -> Meaning:

@@ -12,7 +12,7 @@ import numpy as np
 from mfseg.data.crumbs import without_crumbs
 from mfseg.errors import InputError
 from mfseg.outlines import Outline
-from mfseg.reading import read_stored
+from mfseg.reading import open_scan, read_stored
 from mfseg.reading.formats import format_of
 
 # A colour is the number COLOUR + 0xRRGGBB, so that it cannot be mistaken for a grey value.
@@ -60,6 +60,16 @@ def is_jpeg(path: Path) -> bool:
         return file.read(2) == b"\xff\xd8"
 
 
+def read_mask(path: Path) -> np.ndarray:
+    """F x H x W x C stored values; or the displayed ones, where a palette shows a surround other than 0 as black."""
+    stored = read_stored(path)
+    if stored.dtype == np.uint8 and stored.shape[3] == 1 and not _has_black_border(stored[0]):
+        scan = open_scan(path)
+        if _has_black_border(scan[0]):
+            return np.stack([np.asarray(frame) for frame in scan])
+    return stored
+
+
 def value_map(stored: np.ndarray, path: Path) -> np.ndarray:
     """H x W whole numbers, 0 for background, from one frame's H x W x C stored values. Soft edges are cut at half."""
     planes = _without_alpha(_whole_numbers(stored, path))
@@ -89,7 +99,7 @@ def mask_likeness(path: Path) -> int:
     try:
         if format_of(path) in ("dicom", "bare dicom", "video"):
             return 0
-        stored = read_stored(path)
+        stored = read_mask(path)
         stored = stored[stored.reshape(len(stored), -1).max(axis=1).argmax()]
         values = value_map(stored, path)
     except (InputError, OSError):
@@ -101,6 +111,11 @@ def mask_likeness(path: Path) -> int:
     if not is_jpeg(path) and (stored.shape[2] in (2, 4) or np.array_equal(drawn, values > 0)):
         return 2
     return int(np.median(stored[..., :3][values == 0]) <= 2)
+
+
+def _has_black_border(planes: np.ndarray) -> bool:
+    border = np.concatenate([planes[0], planes[-1], planes[:, 0], planes[:, -1]])
+    return bool(2 * np.count_nonzero(border.any(axis=1)) < len(border))
 
 
 def _outlines_by_value(values: np.ndarray, path: Path) -> Iterator[Outline]:
@@ -142,7 +157,8 @@ def _without_alpha(planes: np.ndarray) -> np.ndarray:
         return planes[..., :3]
     colour, alpha = planes[..., :-1], planes[..., -1:]
     if alpha.min() == alpha.max():
-        return colour
+        is_clear_sheet = not alpha.any() and (colour == colour[0, 0]).all()
+        return alpha if is_clear_sheet else colour
     visible = alpha > alpha.max() // 2
     return colour * visible if (colour * visible).any() else alpha
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from mfseg.data.duplicates import thumbnail
 from mfseg.data.fitting import OtherShape, along_axes_of, fit
-from mfseg.data.masks import NotAMask, Region, regions_of, value_map
+from mfseg.data.masks import NotAMask, Region, read_mask, regions_of, value_map
 from mfseg.data.problems import Kind, Problem, shown
 from mfseg.data.samples import Drawing, MaskFile, Sample
 from mfseg.errors import InputError
-from mfseg.reading import open_scan, read, read_stored
+from mfseg.reading import open_scan, read
 from mfseg.reading.folders import image_stem
 
 SAME_LESION_IOU = 0.5
@@ -22,12 +22,13 @@ SAME_LESION_IOU = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """What one file marks on one frame. In a `drawn` layer each region is one lesion."""
+    """What one file marks on one frame. In a `drawn` layer each region is one lesion; a mask has `size` pixels."""
 
     path: Path
     regions: tuple[Region, ...]
     drawn: bool = False
     deep_picture: bool = False
+    size: int = 0
 
 
 class Canvas(NamedTuple):
@@ -82,7 +83,7 @@ def problem_of(error: InputError, root: Path) -> Problem:
 def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Problem]) -> dict[int, list[Layer]]:
     """The layers of each labelled frame, at the image's size."""
     shape, frame_count = canvas.shape, canvas.frame_count
-    layers = defaultdict(list)
+    layers: dict[int, list[Layer]] = defaultdict(list)
     numbers = [_last_number(source.path) for source in sample.sources]
     first = 1 if frame_count in numbers and 0 not in numbers else 0
     for source, number in zip(sample.sources, numbers, strict=True):
@@ -106,7 +107,7 @@ def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Probl
 
 
 def _mask_layers(root: Path, mask: MaskFile, canvas: Canvas, problems: list[Problem]) -> list[Layer]:
-    stored = read_stored(mask.path)
+    stored = read_mask(mask.path)
     if canvas.affine is not None and (affine := open_scan(mask.path).affine) is not None:
         stored = along_axes_of(stored, affine, (canvas.frame_count, *canvas.shape), canvas.affine)
     deep_picture = stored.dtype == np.uint16 and mask.path.suffix.lower() in (".png", ".tif", ".tiff")
@@ -115,7 +116,9 @@ def _mask_layers(root: Path, mask: MaskFile, canvas: Canvas, problems: list[Prob
         values, change = fit(value_map(frame, mask.path), mask.path, canvas.shape, canvas.orientation)
         if mask.label:
             values = (values > 0) * mask.label
-        stack.append(Layer(mask.path, tuple(regions_of(values, mask.path)), deep_picture=deep_picture))
+        stack.append(
+            Layer(mask.path, tuple(regions_of(values, mask.path)), deep_picture=deep_picture, size=values.size)
+        )
     if change:
         problems.append(Problem(Kind.OTHER_SIZE, shown(mask.path, root), change))
     return stack

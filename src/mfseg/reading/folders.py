@@ -11,7 +11,7 @@ IMAGE_SUFFIXES = (
     *(".dcm", ".dicom", ".nii", ".nii.gz", ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd"),
     *(".mp4", ".m4v", ".mov", ".avi"),
     # Not read, but better refused by name than left out without a word.
-    *(".heic", ".heif", ".avif"),
+    *(".heic", ".heif", ".avif", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg"),
 )
 CLUTTER = {"dicomdir", "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 

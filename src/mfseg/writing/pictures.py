@@ -61,7 +61,7 @@ def _png(pixels: np.ndarray) -> bytes:
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     chunks = [
         b"IHDR" + struct.pack(">2I5B", width, height, 8, PNG_COLOUR_TYPES[channels], 0, 0, 0),
-        b"IDAT" + zlibng_encode(filtered.data.cast("B"), level=2),
+        b"IDAT" + zlibng_encode(filtered.data.cast("B"), level=2),  # type: ignore[arg-type]
         b"IEND",
     ]
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
