@@ -18,6 +18,10 @@ class InputError(MfsegError):
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
 
+    def bare(self) -> "InputError":
+        """A copy to keep: this one's traceback holds on to whatever was being read."""
+        return type(self)(self.path, self.cause)
+
 
 # Shown as one line, with no traceback. MONAI and the networks refuse a setting's value with a ValueError.
 REFUSALS = (MfsegError, OSError, ValueError)

@@ -13,6 +13,8 @@ import numpy as np
 from mfseg.outlines import Outline, Outlines
 from mfseg.reading import tissue_window
 
+MOST_HALVINGS = 3  # by then each pixel is the mean of 64 samples
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -58,9 +60,9 @@ def fit(image: np.ndarray, size: int) -> tuple[np.ndarray, Placement]:
     """H x W x 3 to `size` x `size` x 3."""
     placement = Placement(image.shape[:2], *tissue_window(image))
     pixels = np.asarray(image)[placement.rows, placement.columns]
-    # A bilinear step of under 2x, then halvings: as smooth as averaging over areas, and several times faster.
+    # A bilinear step, then halvings: nearly as smooth as averaging over areas, and several times faster.
     halvings = max(0, int(math.log2(math.sqrt(pixels.shape[0] * pixels.shape[1]) / size)))
-    for level in range(halvings, -1, -1):
+    for level in range(min(halvings, MOST_HALVINGS), -1, -1):
         side = size << level
         if pixels.shape[:2] != (side, side):
             pixels = cv2.resize(pixels, (side, side), interpolation=cv2.INTER_LINEAR)

@@ -13,12 +13,12 @@ from mfseg.reading.frame import Spacing
 from mfseg.reading.scan import MAX_PIXELS, naming_faults
 from mfseg.writing.layout import Job
 from mfseg.writing.planning import plan
-from mfseg.writing.results import Outcome, Outputs, ResultWriter, write_mask
+from mfseg.writing.results import Outcome, Outputs, ResultWriter
 
 if TYPE_CHECKING:
     from mfseg.segmenter import Result, Segmenter
 
-__all__ = ["Job", "Outcome", "Outputs", "plan", "predict", "write_mask"]
+__all__ = ["Job", "Outcome", "Outputs", "plan", "predict"]
 
 
 def predict(
@@ -63,8 +63,7 @@ class _Run:
             with self._room_for(scan), naming_faults(job.source, "not all of its results could be made"):
                 self.writer.write(outcome, scan, self._results(scan))
         except InputError as error:
-            # A new error, as the traceback of the old one holds on to the frames.
-            outcome.error = type(error)(error.path, error.cause)
+            outcome.error = error.bare()
         return outcome
 
     def _results(self, scan: Scan) -> Iterator[tuple[Frame, "Result"]]:

@@ -17,6 +17,7 @@ from mlflow import MlflowClient
 from monai.bundle import ConfigWorkflow
 
 import mfseg
+from benchmarks.commands import write_loop
 from mfseg.bundles import BUNDLES
 from mfseg.cli import main
 from mfseg.errors import InputError, MfsegError
@@ -50,11 +51,12 @@ def test_the_best_epoch_is_kept_and_onnx_repeats_its_validation_score(trained, d
     assert summary["images_seen_in_training"] == len(validation)
 
 
-def test_evaluate_leaves_out_what_the_model_saw_and_agrees_with_the_bundle(trained, network, data, tmp_path):
+@pytest.mark.parametrize("kinds", [["evaluate"], ["train", "evaluate"]])
+def test_evaluate_leaves_out_what_the_model_saw_and_agrees_with_the_bundle(trained, network, data, tmp_path, kinds):
     assert command("evaluate", data, "--model", trained / "models/model.onnx", "--out", tmp_path / "ours") == 0
     test_rows = {row["image"] for row in read_rows(trained / "splits.csv") if row["split"] == "test"}
     assert {row["image"] for row in read_rows(tmp_path / "ours/cases.csv")} == test_rows
-    config = str(BUNDLES / network / "configs/evaluate.yaml")
+    config = [str(BUNDLES / network / f"configs/{kind}.yaml") for kind in kinds]
     monai.bundle.run(
         "evaluating",
         config_file=config,
@@ -96,6 +98,18 @@ def test_the_bundle_names_a_bad_file_and_does_the_rest(trained, data, tmp_path, 
         )
     assert [file.name for file in (tmp_path / "out/masks").iterdir()] == ["good.png"]
     assert "bad.png" in capsys.readouterr().err
+    assert [row["status"] for row in read_rows(tmp_path / "out/files.csv")] == ["failed", "done"]
+
+
+def test_a_calibrated_loop_gets_the_same_millimetres_from_the_bundle(trained, data, tmp_path):
+    still = next(mask for mask in sorted((data / "masks").iterdir()) if (cv2.imread(mask) > 0).mean() > 0.07)
+    loop = write_loop(tmp_path / "loop.dcm", data / "images" / still.name, frames=3)
+    assert command("predict", loop, "--model", trained, "--out", tmp_path / "ours") == 0
+    config = str(trained / "configs/inference.yaml")
+    monai.bundle.run("inference", config_file=config, dataset_dir=str(loop), output_dir=str(tmp_path / "bundle"))
+    ours, bundle = (read_rows(tmp_path / name / "lesions.csv") for name in ("ours", "bundle"))
+    assert {(row["frame"], row["unit"]) for row in bundle} == {("0", "mm"), ("1", "mm"), ("2", "mm")}
+    assert [float(row["area"]) for row in bundle] == pytest.approx([float(row["area"]) for row in ours], rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["predict", "evaluate"])

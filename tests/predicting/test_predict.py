@@ -15,8 +15,9 @@ from reading.samples import blob, dicom, encoded, loop, picture, region, video
 
 from mfseg.cli import main
 from mfseg.errors import MfsegError
-from mfseg.predicting import Job, Outputs, plan, predict, write_mask
+from mfseg.predicting import Job, Outputs, plan, predict
 from mfseg.writing import write_picture
+from mfseg.writing.results import write_mask
 
 
 @pytest.fixture

@@ -74,7 +74,8 @@ train:
     decollate: false
 
 validate:
-  dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@train::preprocessing",
+  preprocessing: "@train::preprocessing"
+  dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@validate::preprocessing",
             device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
   postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin)
   key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight)"}

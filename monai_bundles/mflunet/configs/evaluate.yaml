@@ -33,7 +33,7 @@ postprocessing: $mfseg.transforms.Outlined(@model.record.threshold, @model.recor
 evaluator:
   _target_: SupervisedEvaluator
   device: "@device"
-  val_data_loader: "@dataset"
+  val_data_loader: {_target_: torch.utils.data.DataLoader, dataset: "@dataset", batch_size: null, collate_fn: $dict}
   network: "@network"
   inferer: "@inferer"
   postprocessing: "@postprocessing"

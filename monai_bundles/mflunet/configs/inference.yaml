@@ -1,4 +1,4 @@
-# Write the masks of every image in a folder, with torch. `mfseg predict` gives the same ones, faster.
+# Outline and measure every image in a folder, with torch. `mfseg predict` gives the same results, faster.
 
 dataset_dir: null
 output_dir: null
@@ -19,7 +19,7 @@ preprocessing:
     - $mfseg.transforms.Normalised(@model.record.normalisation)
 dataset: {_target_: mfseg.training.Frames, dataset_dir: "@dataset_dir", output_dir: "@output_dir",
           transform: "@preprocessing"}
-handlers: ["$mfseg.training.MaskWriter(@dataset, @model.record)"]
+handlers: ["$mfseg.training.PredictionWriter(@dataset, @model.record)"]
 inferer: {_target_: SimpleInferer}
 postprocessing: $mfseg.transforms.Outlined(@model.record.threshold, @model.record.box_margin)
 evaluator:

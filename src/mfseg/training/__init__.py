@@ -6,7 +6,7 @@ from mfseg.training.cache import CachedCases
 from mfseg.training.configs import bundle_root, path_setting
 from mfseg.training.data import TrainingData
 from mfseg.training.history import History
-from mfseg.training.inference import Frames, MaskWriter, ScoreWriter, as_batch
+from mfseg.training.inference import Frames, PredictionWriter, ScoreWriter, as_batch
 from mfseg.training.launch import train
 from mfseg.training.optimising import Plateau, Schedule, adamw
 from mfseg.training.progress import Progress
@@ -23,9 +23,9 @@ __all__ = [
     "CachedCases",
     "Frames",
     "History",
-    "MaskWriter",
     "OrderedBatches",
     "Plateau",
+    "PredictionWriter",
     "Progress",
     "RunFolder",
     "Schedule",

@@ -38,7 +38,11 @@ def check_settings(kind: str) -> None:
     """MONAI takes a misspelt override for a new key. A key is known if our `kind` of config has it, or it is used."""
     workflow = running_workflow()
     config = workflow.parser.get()
-    shipped = ConfigParser.load_config_file(BUNDLES / config["_meta_"]["name"] / "configs" / f"{kind}.yaml")
+    # By MONAI's custom, evaluate.yaml may be laid over train.yaml.
+    kinds = {kind, "train"} if "train" in config else {kind}
+    shipped = ConfigParser.load_config_files(
+        [BUNDLES / config["_meta_"]["name"] / f"configs/{one}.yaml" for one in kinds]
+    )
     used = re.findall(r"@(\w+(?:::\w+)?)", json.dumps(config, default=repr))
     known = {*_keys(shipped), *used, *(key.split("::")[0] for key in used), *ADDED_BY_MONAI, workflow.run_id}
     if "save_execute_config" in config:

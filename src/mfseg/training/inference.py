@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -11,10 +12,13 @@ from mfseg.cli import SOME_FAILED
 from mfseg.errors import InputError
 from mfseg.evaluating import Evaluation
 from mfseg.models import ModelRecord
-from mfseg.predicting import plan, write_mask
-from mfseg.reading import NotAnImage, read
+from mfseg.outlines import Outlines
+from mfseg.predicting import plan
+from mfseg.reading import read
+from mfseg.segmenter import Result
 from mfseg.training.configs import path_setting
 from mfseg.transforms import to_unit
+from mfseg.writing.results import Outcome, Outputs, ResultWriter
 
 logger = logging.getLogger(__name__)
 
@@ -25,46 +29,56 @@ def as_batch(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Frames(IterableDataset):
-    """Every frame of every image in a folder or file. One that cannot be read is named, and the rest go on."""
+    """Every frame of every image in a folder or file. One that cannot be read has its error in `outcomes`."""
 
     def __init__(self, dataset_dir: Any, output_dir: Any, transform: Callable) -> None:
         self.out = path_setting("output_dir", output_dir)
-        self.jobs = plan([path_setting("dataset_dir", dataset_dir)], self.out)
+        self.outcomes = [Outcome(job) for job in plan([path_setting("dataset_dir", dataset_dir)], self.out)]
         self.transform = transform
-        self.failures = 0
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for job in self.jobs:
-            try:
-                scan = read(job.source)
+        for outcome in self.outcomes:
+            with _noting_errors(outcome):
+                scan = read(outcome.job.source)
+                outcome.warnings = scan.warnings
                 for index, frame in enumerate(scan):
-                    yield self.transform({"image": frame, "job": job, "frame": index, "frames": len(scan)})
-            except NotAnImage:
-                continue
-            except InputError as error:
-                logger.error("%s", error)
-                self.failures += 1
+                    yield self.transform({"image": frame, "frame": index, "scan": scan, "outcome": outcome})
 
 
-class MaskWriter:
-    """Writes the masks that `mfseg predict` would, under the same names."""
+class PredictionWriter:
+    """Writes what `mfseg predict` would, as each file's last frame is done."""
 
     def __init__(self, frames: Frames, record: ModelRecord) -> None:
-        self.frames, self.classes = frames, len(record.class_names)
+        self.outcomes, self.writer = frames.outcomes, ResultWriter(frames.out, Outputs(), record.class_names)
+        self._found: list[Outlines] = []
 
     def attach(self, evaluator: Engine) -> None:
-        evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._write)
+        evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._add)
         evaluator.add_event_handler(Events.COMPLETED, self._end)
 
-    def _write(self, evaluator: Any) -> None:
-        batch, (outlines,) = evaluator.state.batch, evaluator.state.output["outlines"]
-        write_mask(
-            batch["job"][0], batch["frame"][0], batch["frames"][0], outlines.class_map(), self.classes, self.frames.out
-        )
+    def _add(self, evaluator: Any) -> None:
+        (index,), (scan,), (outcome,) = (evaluator.state.batch[key] for key in ("frame", "scan", "outcome"))
+        self._found[index:] = evaluator.state.output["outlines"]
+        if len(self._found) == len(scan):
+            with _noting_errors(outcome):
+                # Decoded a second time, so that a long loop's frames are never all in memory.
+                again = read(scan.path)
+                results = ((frame, Result(found, frame, None)) for frame, found in zip(again, self._found, strict=True))
+                self.writer.write(outcome, again, results)
 
     def _end(self) -> None:
-        if self.frames.failures:
+        self.writer.write_tables(self.outcomes)
+        if any(outcome.status == "failed" for outcome in self.outcomes):
             raise SystemExit(SOME_FAILED)
+
+
+@contextmanager
+def _noting_errors(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        outcome.error = error.bare()
+        logger.warning("%s: %s", outcome.status, error)
 
 
 class ScoreWriter:
