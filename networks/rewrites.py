@@ -31,14 +31,14 @@ class InterleavedStem(nn.Module):
 
 
 class BlockedPool(nn.Module):
-    """A 1 x 1 convolution, ReLU and 2 x 2 max pool, with spare channels to fill the last block."""
+    """A convolution, ReLU and 2 x 2 max pool, with spare channels to fill the last block."""
 
-    def __init__(self, pointwise: Any) -> None:
+    def __init__(self, layer: Any) -> None:
         super().__init__()
-        self.width = pointwise.out_channels
+        self.width = layer.out_channels
         spare = -self.width % CHANNEL_BLOCK
-        weight = torch.cat([pointwise.weight, pointwise.weight.new_zeros(spare, *pointwise.weight.shape[1:])])
-        self.convolution = convolution(weight, F.pad(pointwise.bias, (0, spare)))
+        weight = torch.cat([layer.weight, layer.weight.new_zeros(spare, *layer.weight.shape[1:])])
+        self.convolution = convolution(weight, F.pad(layer.bias, (0, spare)), padding=layer.padding)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.max_pool2d(self.convolution(x).relu(), 2)[:, : self.width]

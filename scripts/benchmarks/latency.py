@@ -9,11 +9,13 @@ import numpy as np
 import onnxruntime
 import torch
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 import mfseg
 from benchmarks.timing import Row, Setting, take_turns, time_calls
 from mfseg.export.onnx_file import to_onnx
 from mfseg.geometry import fit
+from mfseg.networks.rewrites import BlockedPool, InterleavedStem
 from mfseg.reading import find_images
 from mfseg.training import TrainedModel
 from peers.stock import stock_unet
@@ -24,15 +26,17 @@ IMAGES, TURNS = 100, 9
 
 def on_cpu(setting: Setting) -> Iterator[Row]:
     cv2.setNumThreads(1)
-    for name, model, folder, peer, network, target in (
-        ("MFLUnet", setting.mflunet, "busi", "UNeXt-S", UNeXtS(), "3x"),
-        ("MFA-Net", setting.mfanet, "ddti", "MONAI UNet", stock_unet(), "2x"),
+    small = {"UNeXt-S": (UNeXtS(), "3x"), "UNeXt-S, given our graph rewrites,": (_rewritten(UNeXtS().eval()), "")}
+    for name, model, folder, peers in (
+        ("MFLUnet", setting.mflunet, "busi", small),
+        ("MFA-Net", setting.mfanet, "ddti", {"MONAI UNet": (stock_unet(), "2x")}),
     ):
         images = _images(setting.data / folder)
-        calls = {"ours": _masker(model, "cpu"), "theirs": _on_onnx_runtime(network)}
+        calls = {"ours": _masker(model, "cpu")} | {peer: _on_onnx_runtime(peers[peer][0]) for peer in peers}
         times = take_turns({key: partial(time_calls, call, images) for key, call in calls.items()}, TURNS)
-        what = f"{name}, `segment(image).mask`, 256 x 256, 1 thread"
-        yield Row(what, times["ours"], f"{peer} on ONNX Runtime", times["theirs"], target)
+        for peer, (_, target) in peers.items():
+            what = f"{name}, `segment(image).mask`, 256 x 256, 1 thread"
+            yield Row(what, times["ours"], f"{peer} on ONNX Runtime", times[peer], target)
 
 
 def on_gpu(setting: Setting) -> Iterator[Row]:
@@ -48,6 +52,13 @@ def on_gpu(setting: Setting) -> Iterator[Row]:
             yield Row(
                 f"{name} on a GPU, batch 1", times["ours"], f"{peer} in eager torch", times[peer], f"5x; {limit} ms"
             )
+
+
+def _rewritten(network: UNeXtS) -> UNeXtS:
+    """With the two rewrites that export gives MFLUnet, which fit this peer's first stage too."""
+    network.encoder[0] = stage = BlockedPool(fuse_conv_bn_eval(*network.encoder[0][:2]))
+    stage.convolution = InterleavedStem(stage.convolution)
+    return network
 
 
 def _images(folder: Path) -> list[np.ndarray]:
@@ -69,7 +80,7 @@ class _Peer(nn.Module):
         self.network = network
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
-        output = self.network(image.permute(0, 3, 1, 2).float() * (1 / 255))
+        output = self.network((image.float() * (1 / 255)).permute(0, 3, 1, 2))
         return (output["prototypes"] if isinstance(output, dict) else output)[0, 0] > 0
 
 

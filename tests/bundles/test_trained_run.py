@@ -65,7 +65,7 @@ def test_evaluate_leaves_out_what_the_model_saw_and_agrees_with_the_bundle(train
         output_dir=str(tmp_path / "bundle"),
     )
     ours, bundle = (read_json(tmp_path / name / "summary.json") for name in ("ours", "bundle"))
-    assert ours["dice_mean"] > 0.5
+    assert ours["dice_mean"] > 0.5 and ours.pop("problems") == bundle.pop("problems") == []
     assert bundle == pytest.approx(ours, abs=1e-3)
 
 

@@ -160,6 +160,7 @@ def test_instance_labels_are_lesions_of_one_class(tmp_path, masks, options):
         ([labelled(1, 2)], {"mask_values": "binary"}, ("lesion",), labelled(1, 1)),
         ([box()], {"classes": "polyp"}, ("polyp",), box()),
         ([~box()], {"classes": "0=lesion"}, ("lesion",), box()),
+        ([~box()], {"mask_values": "binary"}, ("lesion",), ~box()),
     ],
 )
 def test_classes(tmp_path, masks, options, class_names, expected):
@@ -187,7 +188,6 @@ def test_options_that_do_not_fit_are_refused(tmp_path, options, message):
     [
         ([labelled(1, 2), labelled(1)], 2, "--mask-values instances"),
         ([labelled(255, 77), *[box()] * 10], 1, "masks/00.png: has the value 77"),
-        ([~box(), ~LEFT], 1, "--classes 0=lesion"),
         ([cv2.GaussianBlur(texture(0), (0, 0), 4) + 90, box()], 1, "masks/00.png: has many shades"),
         ([texture(0), box()], 1, "masks/00.png: has many shades"),
     ],
@@ -325,3 +325,8 @@ def test_a_backdrop_of_another_colour_is_background(tmp_path, lesion, rest):
     dataset = with_masks(tmp_path, *(np.where(one[..., None], lesion, rest).astype(np.uint8) for one in drawn))
     assert (dataset.class_names, [problem.kind for problem in dataset.problems]) == (("lesion",), ["note"])
     assert np.array_equal([dataset.outlines(case).class_map() for case in dataset.cases], drawn)
+
+
+def test_masks_that_look_inverted_are_not_guessed_at(tmp_path):
+    with pytest.raises(MfsegError, match="--classes 0=lesion"):
+        with_masks(tmp_path, ~box(), ~LEFT)

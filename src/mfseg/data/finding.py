@@ -54,7 +54,9 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
     all_layers = [layer for record in records.values() for layer in record.layers]
     legend, odd = infer_legend(root, all_layers, meaning, options.get("classes"), layout.names)
     cases = sorted(records, key=lambda case: (shown(case.image, root), case.frame))
-    problems += odd + _inverted(root, list(records.values()), legend)
+    if meaning is None and "=" not in (options.get("classes") or "") and not layout.names:
+        _refuse_inverted(root, list(records.values()), legend)
+    problems += odd
     return Dataset(root, layout.description, layout.images, len(findings), legend, cases, records, problems)
 
 
@@ -70,7 +72,7 @@ def _repeated_masks(root: Path, findings: Sequence[Findings], settled: bool) -> 
     return [Problem(Kind.COPIES, mask, f"outlines the same lesion as {kept}, which is used") for mask, kept in repeats]
 
 
-def _inverted(root: Path, records: Sequence[Record], legend: Legend) -> list[Problem]:
+def _refuse_inverted(root: Path, records: Sequence[Record], legend: Legend) -> None:
     """A region that reaches all four sides and fills most of the picture is usually the background."""
     filling = [
         layer.path
@@ -80,10 +82,10 @@ def _inverted(root: Path, records: Sequence[Record], legend: Legend) -> list[Pro
         if region.shape == record.canvas.shape and region.area > 0.5 * region.shape[0] * region.shape[1]
         if not legend.labels or legend.labels.get(region.value)
     ]
-    if 2 * len(filling) <= len(records):
-        return []
-    cause = (
-        f"marks most of the picture, out to all four sides, as do {len(filling) - 1} other masks. "
-        "If that is the background, name the lesion's value, as in --classes 0=lesion"
-    )
-    return [Problem(Kind.ODD_VALUES, shown(filling[0], root), cause)]
+    if 2 * len(filling) > len(records):
+        raise InputError(
+            root,
+            f"{len(filling)} masks mark most of the picture, out to all four sides, such as {shown(filling[0], root)}. "
+            "If that is the background, give the lesion's value, as in --classes 0=lesion; if it is the lesion, give "
+            "--mask-values binary (or classes)",
+        )

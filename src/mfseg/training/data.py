@@ -26,6 +26,8 @@ class TrainingData:
         counts = (len(cases) for cases in (self.splits.train, self.splits.val, self.splits.test))
         logger.info("%d images to train on, %d to validate on and %d kept for testing, %s", *counts, self.splits.origin)
         self.class_names = list(self.dataset.class_names)
+        if len(self.class_names) > 1:
+            logger.info("the classes are: %s", ", ".join(self.class_names))
         self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
 
     def describe(self) -> dict[str, Any]:
