@@ -3,6 +3,7 @@ imports: [$import glob]
 dataset_dir: null
 output_dir: null
 weights: null
+workers: 0
 network: {_target_: peers.stock.stock_unet}
 preprocessing:
   _target_: Compose
@@ -22,7 +23,7 @@ dataset: {_target_: Dataset, data: "$[{'image': file} for file in sorted(glob.gl
 evaluator:
   _target_: SupervisedEvaluator
   device: cpu
-  val_data_loader: {_target_: DataLoader, dataset: "@dataset", batch_size: 4}
+  val_data_loader: {_target_: DataLoader, dataset: "@dataset", batch_size: 4, num_workers: "@workers"}
   network: $@network.to(memory_format=torch.channels_last)
   postprocessing: "@postprocessing"
   val_handlers: [{_target_: CheckpointLoader, load_path: "@weights", load_dict: {model: "@network"}}]

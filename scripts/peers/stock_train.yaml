@@ -20,7 +20,8 @@ augmentation:
   - {_target_: RandScaleIntensityd, keys: image, prob: 1, factors: 0.2}
   - {_target_: RandGaussianSmoothd, keys: image, prob: 0.25}
   - {_target_: RandGaussianNoised, keys: image, prob: 0.5, std: 0.03}
-optimizer: $torch.optim.AdamW(@network.to(@device, memory_format=torch.channels_last).parameters(), 0.001, fused=True)
+layout: $torch.contiguous_format if @device == 'cpu' else torch.channels_last   # on a CPU, the faster for this network
+optimizer: $torch.optim.AdamW(@network.to(@device, memory_format=@layout).parameters(), 0.001, fused=True)
 train:
   dataset: {_target_: CacheDataset, data: $@files('train'), num_workers: null, progress: false,
             transform: {_target_: Compose, transforms: $@loading + @augmentation}}
