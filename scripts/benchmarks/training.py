@@ -79,13 +79,13 @@ def throughput(setting: Setting) -> Iterator[Row]:
 
 
 def convergence(setting: Setting) -> Iterator[Row]:
-    """A seed for each round. A peer is stopped a quarter past the time that meets the target."""
+    """A seed for each round. A peer is stopped a tenth past the time that meets the target."""
     contenders, targets = Contenders(setting), {STOCK: 4, UNEXT: 2}
     times: dict[str, list[Timing]] = {name: [] for name in ("MFLUnet", *targets)}
     for seed in range(setting.rounds):
         times["MFLUnet"].append(ours := contenders.to_goal("MFLUnet", seed))
         for peer, target in targets.items():
-            times[peer].append(contenders.to_goal(peer, seed, seconds=1.25 * target * ours.seconds))
+            times[peer].append(contenders.to_goal(peer, seed, seconds=1.1 * target * ours.seconds))
     for peer, target in targets.items():
         yield Row(f"MFLUnet, cold start to {GOAL} validation Dice", times["MFLUnet"], peer, times[peer], f"{target}x")
 
