@@ -1,9 +1,9 @@
-# A MONAI inference bundle as the model zoo writes them, for photographs in RGB.
+# A MONAI inference bundle as the model zoo writes them, for photographs in RGB. On two cores, loader workers and
+# channels-last both made it slower.
 imports: [$import glob]
 dataset_dir: null
 output_dir: null
 weights: null
-workers: 0
 network: {_target_: peers.stock.stock_unet}
 preprocessing:
   _target_: Compose
@@ -23,8 +23,8 @@ dataset: {_target_: Dataset, data: "$[{'image': file} for file in sorted(glob.gl
 evaluator:
   _target_: SupervisedEvaluator
   device: cpu
-  val_data_loader: {_target_: DataLoader, dataset: "@dataset", batch_size: 4, num_workers: "@workers"}
-  network: $@network.to(memory_format=torch.channels_last)
+  val_data_loader: {_target_: DataLoader, dataset: "@dataset", batch_size: 4}
+  network: "@network"
   postprocessing: "@postprocessing"
   val_handlers: [{_target_: CheckpointLoader, load_path: "@weights", load_dict: {model: "@network"}}]
 run: [$@evaluator.run()]

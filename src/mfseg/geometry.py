@@ -13,6 +13,7 @@ import numpy as np
 from mfseg.outlines import Outline, Outlines
 from mfseg.reading import tissue_window
 
+BAND = 256  # rows enlarged at once, so that a photograph's logits never exist at its full size
 MOST_HALVINGS = 3  # by then each pixel is the mean of 64 samples
 
 
@@ -36,10 +37,14 @@ class Placement:
         np.negative(own, out=own, where=cells.pixels)
         top, height, row_step, first_row = _span(self.rows, first[0], alone.shape[0], grid[0])
         left, width, column_step, first_column = _span(self.columns, first[1], alone.shape[1], grid[1])
-        to_cells = np.array([[column_step, 0, first_column], [0, row_step, first_row]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        large = cv2.warpAffine(alone, to_cells, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        return Outline.around(large > 0, top, left, cells.label, score)
+        pixels = np.empty((height, width), bool)
+        for row in range(0, height, BAND):
+            band = pixels[row : row + BAND]
+            to_cells = np.array([[column_step, 0, first_column], [0, row_step, first_row + row * row_step]])
+            large = cv2.warpAffine(alone, to_cells, band.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+            np.greater(large, 0, out=band)
+        return Outline.around(pixels, top, left, cells.label, score)
 
     def shrink(self, outlines: Outlines, size: int) -> Outlines:
         """The picture's lesions on the square, sampled at its pixel centres. One that none falls on is dropped."""

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import ndimage
 from torch.nn import functional as F
@@ -32,6 +32,7 @@ def test_fine_texture_is_averaged_and_not_sampled():
     assert fit(image, 64)[0].std() < 2 * cv2.resize(image, (64, 64), interpolation=cv2.INTER_AREA).std()
 
 
+@example((3000, 40), 0)
 @given(SIDES, st.integers(0, 1000))
 def test_lesions_are_the_enlarged_logits_cut_at_zero(shape, seed):
     logits = np.random.default_rng(seed).normal(-1, 1, (1, 12, 16)).astype(np.float32)
