@@ -10,20 +10,22 @@ from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
 from mfseg.networks.anchors import expected_reach, relative_boxes
-from mfseg.networks.losses import extent
 from mfseg.networks.mfanet_blocks import GSConv, merged_kernels, shares
 from mfseg.networks.rewrites import InterleavedStem, convolution
 
 if TYPE_CHECKING:
     from mfseg.networks.mfanet import MFANet
 
-# How many of its level's cells each head sees on every side.
+# How many of its level's cells a head sees on every side.
 HALO = 2
+# The prototype head sees 1.5, and decoding reads 1.5 prototype cells, of half the size, past a grown box.
+PROTOTYPE_HALO = 2.25
+NARROWEST = 2  # cells; export would treat a window of 0 or 1 as a special case
 
 
 class SparseMFANet(nn.Module):
     """Gives `network`'s scores; its boxes and coefficients wherever a score is above `threshold`; and its prototypes
-    within those boxes, grown by `margin` of their sides and two cells. Elsewhere the values mean nothing."""
+    within those boxes, grown by `margin` of their sides and 1.5 cells. Elsewhere the values mean nothing."""
 
     def __init__(self, network: "MFANet", threshold: float, margin: float) -> None:
         super().__init__()
@@ -37,19 +39,18 @@ class SparseMFANet(nn.Module):
         maps: list[tuple[Tensor, ...]] = []
         for index, level in enumerate(levels):
             score = network.class_heads[index](level).sigmoid()
-            passing = score[0].amax(dim=0) > self.threshold
-            within = _window(level, passing.any(dim=1), passing.any(dim=0))
+            within = _window(level, _anchor_surrounds(level), score.flatten(2).amax(dim=1) > self.threshold)
             reach = within(network.box_heads[index], expected_reach)
             maps.append((score, reach, within(network.coefficient_heads[index])))
         scores, reach, coefficients = (torch.cat([x.flatten(2) for x in kind], 2) for kind in zip(*maps, strict=True))
         boxes = relative_boxes(reach, *image.shape[2:])
 
         starts, ends = boxes[0, :2], boxes[0, 2:]
-        growth, passing = self.margin * (ends - starts), scores[0].amax(dim=0) > self.threshold
-        first = (starts - growth).masked_fill(~passing, 2).amin(dim=1)
-        last = (ends + growth).masked_fill(~passing, -1).amax(dim=1)
-        columns, rows = (_touched(first[axis], last[axis], levels[0].shape[3 - axis]) for axis in (0, 1))
-        prototypes = _window(levels[0], rows, columns)(self.prototype_head, scale=2)
+        growth, (height, width) = self.margin * (ends - starts), levels[0].shape[2:]
+        sides = boxes.new_tensor([[width], [height]] * 2)
+        surrounds = torch.cat([starts - growth, 1 - ends - growth]) * sides - PROTOTYPE_HALO
+        within = _window(levels[0], surrounds, scores.amax(dim=1) > self.threshold)
+        prototypes = within(self.prototype_head, scale=2)
         return {"scores": scores, "boxes": boxes, "coefficients": coefficients, "prototypes": prototypes}
 
 
@@ -87,28 +88,28 @@ def _keep_blocked_layout(network: Any) -> None:
                 reader[0].weight *= scale[:, None, None]
 
 
-def _touched(first: Tensor, last: Tensor, cells: int) -> Tensor:
-    """The level's cells under a span given as shares of the side, with one more, which is two prototype cells."""
-    places = torch.arange(cells, device=first.device)
-    return (places + 2 > first * cells) & (places - 1 < last * cells)
+def _anchor_surrounds(level: Tensor) -> Tensor:
+    """4 x anchors: the cells to the left, above, to the right and below that an anchor's heads do not see."""
+    height, width = level.shape[2:]
+    cells = [(column, row, width - 1 - column, height - 1 - row) for row in range(height) for column in range(width)]
+    return level.new_tensor([[count - HALO for count in side] for side in zip(*cells, strict=True)])
 
 
-def _window(level: Tensor, rows: Tensor, columns: Tensor) -> Callable[..., Tensor]:
-    """Runs a head, which may enlarge `scale` times, on just enough of `level` to be right at the marked cells."""
-    (top, height), (left, width) = _span(rows), _span(columns)
-    part = level.narrow(2, top, height).narrow(3, left, width)
-    around = (left, len(columns) - left - width, top, len(rows) - top - height)
+def _window(level: Tensor, surrounds: Tensor, passing: Tensor) -> Callable[..., Tensor]:
+    """Runs a head, which may enlarge `scale` times, on `level` less the surround that no `passing` anchor needs."""
+    height, width = level.shape[2:]
+    most = level.new_tensor([max(width - NARROWEST, 0), max(height - NARROWEST, 0)])
+    spare = torch.where(passing, surrounds, height + width).amin(dim=1).clamp(min=0).floor()
+    before = torch.minimum(spare[:2], most)
+    after = torch.minimum(spare[2:], most - before)
+    left, top, columns, rows = torch.cat([before, level.new_tensor([width, height]) - before - after]).long().tolist()
+    for start, length, side in ((left, columns, width), (top, rows, height)):
+        for fact in (start >= 0, length >= min(NARROWEST, side), start + length <= side):
+            torch._check(fact)
+    part = level.narrow(2, top, rows).narrow(3, left, columns)
+    around = (left, width - left - columns, top, height - top - rows)
     return lambda head, then=_unchanged, scale=1: F.pad(then(head(part)), [scale * side for side in around])
 
 
 def _unchanged(x: Tensor) -> Tensor:
     return x
-
-
-def _span(marks: Tensor) -> tuple[int, int]:
-    first, last = extent(marks)
-    first, last = (first - HALO).clamp(min=0), (last * marks.any() + HALO).clamp(max=marks.shape[0])
-    start, length = first.item(), (last - first).item()
-    for fact in (start >= 0, length >= min(HALO, len(marks)), start + length <= len(marks)):
-        torch._check(fact)
-    return start, length  # type: ignore[return-value]
