@@ -64,7 +64,7 @@ class Evaluation:
 
     def add_model(self, segment: Segmenter) -> None:
         def score(case: Case) -> None:
-            frame, _ = self.dataset.load(case)
+            frame = self.dataset.frame(case)
             self.add(case, segment(frame).outlines, image_digest(frame))
 
         list(in_threads(score, self.cases))

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all."""
+"""Naming files, and writing them whole or not at all."""
 
 import csv
 import json
@@ -22,6 +22,16 @@ def replacing(path: Path) -> Iterator[Path]:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def absolute(path: str | Path) -> Path:
+    """Without `..`, and without following links, whose own names are the ones that the user knows."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def spelling(name: str) -> str:
+    """As it reads in a file written here: a file name need not be valid text."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def write_text(path: Path, text: str) -> None:

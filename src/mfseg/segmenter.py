@@ -11,6 +11,7 @@ from mfseg.geometry import fit
 from mfseg.measuring import Lesion, measure
 from mfseg.models import RECORD_KEY, ModelRecord, find_onnx
 from mfseg.outlines import Outlines
+from mfseg.reading.display import as_rgb
 from mfseg.runtime import Runtime, open_runtime
 
 
@@ -42,7 +43,7 @@ class Segmenter:
     def __call__(self, image: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Result:
         """`image` is uint8, H x W x 3 (RGB) or H x W. A frame from `mfseg.read` brings its own scale; for any other
         array give `spacing_mm` as (row, column), or the measurements are in pixels."""
-        pixels, placement = fit(_as_rgb(image), self.record.size)
+        pixels, placement = fit(_checked(image), self.record.size)
         outlines = decode(self.runtime(pixels), placement, self.record.threshold, self.record.box_margin)
         return Result(outlines, image, spacing_mm)
 
@@ -54,9 +55,9 @@ def load(model: str | Path, threads: int = 1, device: str = "cpu") -> Segmenter:
     return Segmenter(runtime, ModelRecord.from_json(runtime.metadata.get(RECORD_KEY, ""), path))
 
 
-def _as_rgb(image: np.ndarray) -> np.ndarray:
+def _checked(image: np.ndarray) -> np.ndarray:
     if not isinstance(image, np.ndarray):
         raise MfsegError(f"expected an image array, such as mfseg.read(path)[0], not {type(image).__name__}")
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)) or not image.size:
         raise MfsegError(f"expected a uint8 image, H x W x 3 or H x W, not {image.dtype} of shape {image.shape}")
-    return image if image.ndim == 3 else np.dstack([image] * 3)
+    return image if image.ndim == 3 else as_rgb(image)

@@ -59,7 +59,10 @@ class Dataset:
         return self.legend.class_names
 
     def load(self, case: Case) -> tuple[Frame, Outlines]:
-        return self._scan(case)[case.frame], self.outlines(case)
+        return self.frame(case), self.outlines(case)
+
+    def frame(self, case: Case) -> Frame:
+        return self._scan(case)[case.frame]
 
     def outlines(self, case: Case) -> Outlines:
         """The drawn lesions at the image's size. This reads no file."""

@@ -1,6 +1,5 @@
 """From a folder to a checked data set."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.survey import Findings, examine
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError, MfsegError
+from mfseg.files import absolute
 
 LOOKED_FOR = (
     "mask files named like their images (beside them, in another folder or in a folder per case), a CSV with image "
@@ -30,7 +30,7 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
     if wrong := [name for name, value in options.items() if not isinstance(value, str | None)]:
         raise MfsegError(f"the data option {some(wrong)} must be text; put quotes round it")
     meaning = parse_meaning(options.get("mask_values"))
-    root = Path(os.path.abspath(root))  # noqa: PTH100  Path.resolve would follow links out of the folder.
+    root = absolute(root)
     if not root.exists():
         raise InputError(root, "no such folder")
     if root.is_file():

@@ -10,7 +10,7 @@ from pathlib import Path
 from mfseg.data.dataset import Case, Dataset
 from mfseg.data.folders import names_of
 from mfseg.data.legend import Legend, Meaning, is_plain
-from mfseg.data.masks import WHITE, value_text
+from mfseg.data.masks import value_text
 from mfseg.data.matching import Match, match
 from mfseg.data.names import Name, Words
 from mfseg.data.pairing import called_masks
@@ -20,9 +20,10 @@ from mfseg.data.survey import Layer, problem_of, read_layers
 from mfseg.data.tables import Paths
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError, MfsegError
+from mfseg.files import absolute
 from mfseg.outlines import Outlines
 from mfseg.reading import find_images
-from mfseg.writing.layout import MASKS
+from mfseg.writing.layout import MASKS, grey_step
 from mfseg.writing.tables import FILES
 
 _FRAME = re.compile(r"frame_\d+")
@@ -44,7 +45,7 @@ class Predictions:
 
 
 def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path) -> Predictions:
-    folder = Path(os.path.abspath(folder))  # noqa: PTH100  As the data folder, so that `..` is gone.
+    folder = absolute(folder)
     if not folder.is_dir():
         raise InputError(folder, "no such folder")
     files = _files_by_image(dataset, folder)
@@ -142,7 +143,7 @@ def _legend(dataset: Dataset, layers: Mapping[Case, list[Layer]], folder: Path) 
     counted = range(1, len(names) + 1)
     drawn = {region.value for record in dataset.records.values() for layer in record.layers for region in layer.regions}
     as_drawn = dict.fromkeys(drawn, 0) | dict(dataset.legend.labels)
-    for labels in (as_drawn, {label * (WHITE // len(names)): label for label in counted}, {n: n for n in counted}):
+    for labels in (as_drawn, {label * grey_step(len(names)): label for label in counted}, {n: n for n in counted}):
         if values <= set(labels):
             return Legend(Meaning.CLASSES, names, labels)
     raise InputError(

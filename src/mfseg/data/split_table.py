@@ -10,6 +10,7 @@ from mfseg.data.names import part_named
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.tables import Paths, Row, as_read, group_key, read_table
 from mfseg.errors import InputError
+from mfseg.files import spelling
 
 
 @dataclass
@@ -63,7 +64,7 @@ class _CaseFinder:
     def __init__(self, dataset: Dataset) -> None:
         self._root = dataset.root
         # Some names do not survive a CSV file exactly: spaces at the ends, or bytes that are not Unicode.
-        self._by_name = {as_read(case.name.encode(errors="backslashreplace").decode()): case for case in dataset.cases}
+        self._by_name = {as_read(spelling(case.name)): case for case in dataset.cases}
         self._by_name |= {case.name: case for case in dataset.cases}
         self._by_image = defaultdict(list)
         for case in dataset.cases:

@@ -9,6 +9,7 @@ from mfseg.data.fitting import size_text
 from mfseg.data.masks import value_text
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.splits import SHARES, Splits
+from mfseg.files import spelling
 
 EXAMPLES = 10
 
@@ -85,4 +86,4 @@ def summary_text(summary: dict[str, Any]) -> str:
         lines += [f"  {problem}{' [left out]' if problem.left_out else ''}" for problem in listed]
         if len(listed) < len(problems):
             lines.append(f"  and {len(problems) - len(listed)} more, which --json lists")
-    return "\n".join(lines).encode(errors="backslashreplace").decode()
+    return spelling("\n".join(lines))

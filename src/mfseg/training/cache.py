@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from mfseg.data.threads import in_threads
 from mfseg.transforms import to_unit
 from mfseg.transforms.batch import on_device
 
@@ -45,8 +45,7 @@ class CachedCases(torch.utils.data.Dataset):
                 tensor.numpy()[index] = item[key].numpy()
             return {key: item[key] for key in keep}, len(item["truth"].lesions)
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            loaded = list(tqdm(pool.map(load, range(len(data))), "reading", len(data), leave=False, delay=2))
+        loaded = list(tqdm(in_threads(load, range(len(data))), "reading", len(data), leave=False, delay=2))
         self.kept = {key: [entries[key] for entries, _ in loaded] for key in keep}
         self.most_lesions = max(count for _, count in loaded)
         if self.device.type == "cuda" and size < torch.cuda.mem_get_info(self.device)[0] / 4:

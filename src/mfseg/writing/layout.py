@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from mfseg.errors import MfsegError
-from mfseg.files import write_text
+from mfseg.files import absolute, write_text
 from mfseg.reading.folders import image_stem
 from mfseg.writing.tables import FILES, LESIONS, Row
 
@@ -37,9 +37,9 @@ class Job:
         return {"file": self.file, "status": status, "name": self.name, "source": str(absolute(self.source))}
 
 
-def absolute(path: Path) -> Path:
-    """Without following links, whose own names are the ones that the user knows."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
+def grey_step(class_count: int) -> int:
+    """Class `k` is saved as `k` times this grey level, so that it shows in any viewer."""
+    return 255 // class_count
 
 
 def without_results(folder: Path, paths: Iterable[Path], keep_masks: bool = False) -> list[Path]:

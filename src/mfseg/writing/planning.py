@@ -10,8 +10,9 @@ from mfseg.data.pairing import without_masks
 from mfseg.data.problems import shown, some
 from mfseg.data.threads import in_threads
 from mfseg.errors import MfsegError
+from mfseg.files import absolute
 from mfseg.reading import find_images
-from mfseg.writing.layout import Job, absolute, claim, name_jobs, sole_use, without_results
+from mfseg.writing.layout import Job, claim, name_jobs, sole_use, without_results
 from mfseg.writing.tables import FILES
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from mfseg.outlines import Outlines
 from mfseg.reading import Frame, NotAnImage, Scan
 from mfseg.reading.scan import check_size_at_once
 from mfseg.writing.coco import Entry, coco_frame, update_coco
-from mfseg.writing.layout import COCO, DICOM_SEG, MASKS, NIFTI, OVERLAYS, Job, sole_use
+from mfseg.writing.layout import COCO, DICOM_SEG, MASKS, NIFTI, OVERLAYS, Job, grey_step, sole_use
 from mfseg.writing.pictures import overlay, write_picture
 from mfseg.writing.tables import FILES, LESIONS, Row, lesion_rows
 from mfseg.writing.video import video_writer
@@ -58,9 +58,8 @@ class Outcome:
 def write_mask(
     job: Job, frame_index: int, frame_count: int, class_map: np.ndarray, class_count: int, out: str | Path
 ) -> Path:
-    """Class `k` is saved as the grey level `k * (255 // class_count)`, so that it shows in any viewer."""
     path = job.mask_path(Path(out), frame_index, frame_count)
-    write_picture(path, np.asarray(class_map, np.uint8) * np.uint8(255 // class_count))
+    write_picture(path, np.asarray(class_map, np.uint8) * np.uint8(grey_step(class_count)))
     return path
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mfseg.errors import MfsegError
-from mfseg.files import unguarded, write_csv
+from mfseg.files import spelling, unguarded, write_csv
 from mfseg.measuring import Lesion
 
 Row = dict[str, Any]
@@ -35,7 +35,7 @@ class Table:
 
     def update(self, out: Path, names: Collection[str], rows: Iterable[Row]) -> None:
         """Put `rows` in place of those of `names`."""
-        spelt = {_spelling(name) for name in names}
+        spelt = {spelling(name) for name in names}
         kept = [row for row in self.read(out) if row["name"] not in spelt]
         self._write(out, [*kept, *rows])
 
@@ -43,11 +43,11 @@ class Table:
         """Add those of `rows` whose names have none yet."""
         earlier = self.read(out)
         known = {row["name"] for row in earlier}
-        self._write(out, [*earlier, *(row for row in rows if _spelling(row["name"]) not in known)])
+        self._write(out, [*earlier, *(row for row in rows if spelling(row["name"]) not in known)])
 
     def _write(self, out: Path, rows: Iterable[Row]) -> None:
         """Sorted, so that several runs give what one run would."""
-        write_csv(out / self.file_name, self.columns, sorted(rows, key=lambda row: _spelling(row["name"])))
+        write_csv(out / self.file_name, self.columns, sorted(rows, key=lambda row: spelling(row["name"])))
 
 
 FILES = Table("files.csv", ("file", "status", "frames", "lesions", "message", "name", "source"))
@@ -67,8 +67,3 @@ def lesion_rows(lesions: Sequence[Lesion], class_names: Sequence[str]) -> list[R
 def _rounded(size: float) -> float:
     """Three decimals, or four digits for what is as small as a cell."""
     return round(size, 3) if size >= 1 else float(f"{size:.4g}")
-
-
-def _spelling(name: str) -> str:
-    """As it reads in the file: a file name need not be valid text."""
-    return name.encode(errors="backslashreplace").decode()
