@@ -13,8 +13,8 @@ from monai.transforms import Transform
 
 from mfseg.data import Dataset
 from mfseg.geometry import fit
-from mfseg.models import image_digest
 from mfseg.reading import read
+from mfseg.seen import image_digest
 
 
 class LoadFramed(Transform):

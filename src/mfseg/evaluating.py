@@ -12,9 +12,10 @@ from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
 from mfseg.files import write_csv, write_json
 from mfseg.metrics import Tally, summarise, tally
-from mfseg.models import ModelRecord, image_digest
+from mfseg.models import ModelRecord
 from mfseg.outlines import Outlines
 from mfseg.report import summary_text, write_report
+from mfseg.seen import image_digest
 from mfseg.segmenter import Segmenter
 
 

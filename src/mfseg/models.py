@@ -1,12 +1,9 @@
 """Where a trained model lies, and the record that travels inside it."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from mfseg.errors import InputError
 
@@ -61,8 +58,3 @@ def find_onnx(model: str | Path) -> Path:
     if path.is_dir():
         raise InputError(path, f"it holds no {ONNX_FILE}; if training was stopped, run the same command to finish it")
     raise InputError(path, "no such model; give a run folder or an .onnx file")
-
-
-def image_digest(image: np.ndarray) -> str:
-    """Knows a picture again under any name and in any lossless format."""
-    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:12]
