@@ -1,7 +1,9 @@
 """Where a trained model lies, and the record that travels inside it."""
 
+import difflib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,13 @@ FORMAT_VERSION = 1
 ONNX_FILE = Path("models/model.onnx")
 WEIGHTS_FILE = Path("models/model.pt")
 RECORD_FILE = Path("models/model.json")
+CARD_FILE = Path("docs/README.md")
 RECORD_KEY = "mfseg"
+SHIPPED = "shipped"
+UNFINISHED = (
+    f"it is not the folder of a finished run, as it holds no {ONNX_FILE.as_posix()}; "
+    "if training was stopped, run the same command to finish it"
+)
 
 
 @dataclass(frozen=True)
@@ -19,8 +27,8 @@ class ModelRecord:
     """What it takes, beside the weights, to get the masks that validation got.
 
     `network` holds the network's class under `_target_`, and its arguments. `threshold` and `box_margin` are
-    as `decode` takes them. `seen` holds the `image_digest` of each
-    image that the model was trained or chosen on.
+    as `decode` takes them. `seen` holds the `image_digest` of each image that the model was trained or chosen on.
+    `modalities` holds the DICOM codes of the kinds of image that it was made for, if they are known.
     """
 
     network: dict[str, Any]
@@ -30,6 +38,7 @@ class ModelRecord:
     threshold: float
     box_margin: float
     seen: list[str]
+    modalities: list[str] = field(default_factory=list)
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -49,12 +58,44 @@ def check_version(version: int, source: Path) -> None:
         raise InputError(source, f"a newer mfseg wrote it (format {version}, not {FORMAT_VERSION}); upgrade mfseg")
 
 
-def find_onnx(model: str | Path) -> Path:
+def shipped_models() -> dict[str, Path]:
+    """The folder of each model that comes with mfseg, by its name, `NETWORK-KIND`."""
+    records = sorted(_bundles_folder().glob(f"*/{SHIPPED}/*/{RECORD_FILE.as_posix()}"))
+    folders = (record.parents[1] for record in records)
+    return {f"{folder.parents[1].name}-{folder.name}": folder for folder in folders}
+
+
+def model_folder(model: str | Path) -> Path | None:
+    """The run folder that `model` names, or None for a lone file. A path that exists comes before a shipped name."""
     path = Path(model)
     if path.is_file():
+        return None
+    if (path / RECORD_FILE).is_file() or (path / ONNX_FILE).is_file():
         return path
-    if (path / ONNX_FILE).is_file():
-        return path / ONNX_FILE
     if path.is_dir():
-        raise InputError(path, f"it holds no {ONNX_FILE}; if training was stopped, run the same command to finish it")
-    raise InputError(path, "no such model; give a run folder or an .onnx file")
+        raise InputError(path, UNFINISHED)
+    shipped = shipped_models()
+    if str(path) in shipped:
+        return shipped[str(path)]
+    close = difflib.get_close_matches(str(path).lower(), shipped, n=1, cutoff=0.5)
+    advice = f"did you mean {close[0]}?" if close else "give a run folder, an .onnx file or a name from `mfseg models`"
+    raise InputError(path, f"no such model; {advice}")
+
+
+def find_onnx(model: str | Path) -> Path:
+    if (folder := model_folder(model)) is None:
+        return Path(model)
+    if not (folder / ONNX_FILE).is_file():
+        raise InputError(folder, UNFINISHED)
+    return folder / ONNX_FILE
+
+
+def read_record(folder: Path) -> ModelRecord:
+    return ModelRecord.from_json((folder / RECORD_FILE).read_bytes(), folder)
+
+
+def _bundles_folder() -> Path:
+    # Found, not imported: the bundles lie above the core.
+    spec = find_spec("mfseg.bundles")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent

@@ -11,8 +11,12 @@ from mfseg.geometry import fit
 from mfseg.measuring import Lesion, measure
 from mfseg.models import RECORD_KEY, ModelRecord, find_onnx
 from mfseg.outlines import Outlines
+from mfseg.reading import Scan
 from mfseg.reading.display import as_rgb
 from mfseg.runtime import Runtime, open_runtime
+
+# "Other" and "secondary capture" are what converters write for any picture.
+UNTELLING_MODALITIES = (None, "OT", "SC")
 
 
 class Result:
@@ -36,8 +40,8 @@ class Result:
 class Segmenter:
     """A loaded model. Call it on an image, from as many threads as you like."""
 
-    def __init__(self, runtime: Runtime, record: ModelRecord) -> None:
-        self.runtime, self.record = runtime, record
+    def __init__(self, runtime: Runtime, record: ModelRecord, accurate: bool = False) -> None:
+        self.runtime, self.record, self.accurate = runtime, record, accurate
         self.class_names = tuple(record.class_names)
 
     def __call__(self, image: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Result:
@@ -47,12 +51,22 @@ class Segmenter:
         outlines = decode(self.runtime(pixels), placement, self.record.threshold, self.record.box_margin)
         return Result(outlines, image, spacing_mm)
 
+    def caution(self, scan: Scan) -> str | None:
+        """Why the outlines on `scan` are not to be trusted, if its DICOM modality shows it."""
+        made_for = self.record.modalities
+        if not made_for or scan.modality in (*made_for, *UNTELLING_MODALITIES):
+            return None
+        return f"its modality is {scan.modality}, but the model is for {' or '.join(made_for)}: do not trust the result"
 
-def load(model: str | Path, threads: int = 1, device: str = "cpu") -> Segmenter:
-    """Load a run folder or an exported `.onnx` file. `threads` work on each image; `device` is `cpu` or `cuda[:N]`."""
+
+def load(model: str | Path, threads: int = 1, device: str = "cpu", accurate: bool = False) -> Segmenter:
+    """Load a run folder, an exported `.onnx` file or a shipped model.
+
+    `threads` work on each image, and `device` is `cpu` or `cuda[:N]`. `accurate` looks at each image several times.
+    """
     path = find_onnx(model)
     runtime = open_runtime(path, threads, device)
-    return Segmenter(runtime, ModelRecord.from_json(runtime.metadata.get(RECORD_KEY, ""), path))
+    return Segmenter(runtime, ModelRecord.from_json(runtime.metadata.get(RECORD_KEY, ""), path), accurate)
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ INTERRUPTED = 130
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="image files, or folders to search for them")
-    add("--model", required=True, help="a run folder or an .onnx file")
+    add("--model", required=True, help="a run folder, an .onnx file or a name from `mfseg models`")
     add("--out", required=True, type=Path, metavar="DIR", help="where masks/, overlays/ and lesions.csv go")
     add("--threads", type=_thread_count, metavar="N", help="default: the cores that this process may use")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")

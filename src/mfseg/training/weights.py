@@ -11,7 +11,7 @@ from torch import nn
 
 import mfseg.networks
 from mfseg.errors import InputError
-from mfseg.models import RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from mfseg.models import WEIGHTS_FILE, model_folder, read_record
 from mfseg.training.configs import path_setting
 
 
@@ -23,13 +23,13 @@ def load_tensors(path: Path) -> Any:
 
 
 class TrainedModel:
-    """The `record` and the torch network of a run folder."""
+    """The `record` and the torch network of a run folder or a shipped model."""
 
     def __init__(self, model_dir: Any) -> None:
-        self.folder = path_setting("model_dir", model_dir)
-        if not (self.folder / RECORD_FILE).is_file():
-            raise InputError(self.folder, "it is not the folder of a finished run")
-        self.record = ModelRecord.from_json((self.folder / RECORD_FILE).read_bytes(), self.folder)
+        model = path_setting("model_dir", model_dir)
+        if (folder := model_folder(model)) is None:
+            raise InputError(model, "a lone file holds no torch network; give its run folder, or a shipped name")
+        self.folder, self.record = folder, read_record(folder)
 
     def build(self) -> nn.Module:
         arguments = dict(self.record.network)
@@ -48,7 +48,7 @@ class TrainedModel:
 
 
 def prepared(network: nn.Module, device: str | torch.device, init: Any = None) -> nn.Module:
-    """`network` on `device`, channels last. With `init`, a run folder, it starts from those of its weights that fit."""
+    """`network` on `device`, channels last. With `init`, a model, it starts from those of its weights that fit."""
     if init is not None:
         folder = TrainedModel(path_setting("init", init)).folder
         _, copied, fresh = copy_model_state(network, load_tensors(folder / WEIGHTS_FILE))
