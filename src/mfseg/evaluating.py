@@ -15,7 +15,7 @@ from mfseg.metrics import Tally, summarise, tally
 from mfseg.models import ModelRecord
 from mfseg.outlines import Outlines
 from mfseg.report import summary_text, write_report
-from mfseg.seen import image_digest
+from mfseg.seen import Seen, image_digest
 from mfseg.segmenter import Segmenter
 
 
@@ -55,13 +55,13 @@ class Evaluation:
             if not self.cases:
                 raise InputError(splits, "it has no test rows")
         self.is_complete = not any(one.left_out and one.kind is not Kind.UNPAIRED for one in self.problems)
-        self._chosen, self._seen = splits is not None, set(record.seen if record else ())
+        self._chosen, self._seen = splits is not None, Seen(record.seen if record else ())
         self._scored: dict[Case, Scored] = {}
 
     def add(self, case: Case, predicted: Outlines, digest: str | None = None) -> None:
         truth = self.dataset.outlines(case)
         truth = replace(truth, lesions=[replace(one, label=self._labels[one.label - 1]) for one in truth.lesions])
-        self._scored[case] = Scored(case.name, tally(truth, predicted), digest in self._seen)
+        self._scored[case] = Scored(case.name, tally(truth, predicted), digest is not None and digest in self._seen)
 
     def add_model(self, segment: Segmenter) -> None:
         def score(case: Case) -> None:
