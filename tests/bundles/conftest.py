@@ -30,6 +30,19 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def few(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("few")
+    write_phantoms(folder, 8, seed=2, shape=(48, 80))
+    return folder
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    monkeypatch.setattr("mfseg.training.session.export_onnx", lambda network, record, path, images: path.touch())
+    monkeypatch.setattr("mfseg.training.session.latency_ms", lambda *_: 1.0)
+
+
+@pytest.fixture(scope="session")
 def runs(tmp_path_factory):
     return tmp_path_factory.mktemp("runs")
 

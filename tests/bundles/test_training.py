@@ -17,28 +17,15 @@ import mfseg
 from mfseg.bundles import BUNDLES, NETWORKS
 from mfseg.cli import main
 from mfseg.errors import MfsegError
-from mfseg.phantoms import write_phantoms
 from mfseg.training import History, cache, session, train
 
 TINY = {"epochs": 4, "size": 32, "batch_size": 4}
-
-
-@pytest.fixture(scope="module")
-def few(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("few")
-    write_phantoms(folder, 8, seed=2, shape=(48, 80))
-    return folder
 
 
 @pytest.fixture
 def out(runs, request):
     """Beside the other runs, so that they share one MLflow store."""
     return runs / request.node.name
-
-
-@pytest.fixture
-def no_export(monkeypatch):
-    monkeypatch.setattr(session, "export_onnx", lambda network, record, path, images: path.write_bytes(b""))
 
 
 def state(folder):
@@ -217,7 +204,13 @@ def test_a_monai_network_can_stand_in_and_classes_are_kept(few, out, tmp_path):
 
 
 def test_the_bundles_share_everything_but_their_recipes():
-    for name in ("configs/evaluate.yaml", "configs/inference.yaml", "configs/logging.conf", "LICENSE"):
+    for name in (
+        "configs/evaluate.yaml",
+        "configs/inference.yaml",
+        "configs/multi_gpu_train.yaml",
+        "configs/logging.conf",
+        "LICENSE",
+    ):
         assert len({(BUNDLES / network / name).read_text() for network in NETWORKS}) == 1
     paths = [BUNDLES / network / "configs/train.yaml" for network in NETWORKS]
     assert len({path.read_text().split("# The wiring")[1] for path in paths}) == 1

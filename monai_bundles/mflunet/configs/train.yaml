@@ -3,8 +3,9 @@
 dataset_dir: null
 output_dir: null
 splits: null          # a CSV of image,group,split; without one, a seeded split that the run saves
+find_copies: true     # search a given split for near-duplicates that cross it
 data_options: {}      # settle an ambiguous data folder
-init: null            # a run folder whose weights to start from
+init: null            # a run folder or a shipped model, whose weights to start from
 seed: 0
 device: "$'cuda' if torch.cuda.is_available() else 'cpu'"
 threads: null
@@ -13,6 +14,7 @@ cuda_graph: true
 tracking_uri: null    # without one, mlflow.db beside the run folder
 experiment: mfseg
 run_name: null
+log_cases: false      # send MLflow the split's file names, and pictures of some validation images
 
 # The recipe
 
@@ -48,10 +50,12 @@ imports: [$import mfseg]
 bundle_root: $mfseg.training.bundle_root()
 folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir)
 data: {_target_: mfseg.training.TrainingData, _requires_: "@folder",
-       dataset_dir: "@dataset_dir", splits: "@splits", seed: "@seed", options: "@data_options"}
-network: $mfseg.training.prepared(@network_def, @device, @init)
+       dataset_dir: "@dataset_dir", splits: "@splits", seed: "@seed", options: "@data_options",
+       find_copies: "@find_copies"}
+network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def), @device, @init)
 box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))   # masks may pass their boxes only as far as they were taught
 history: $mfseg.training.History(@validate::evaluator)
+membership: null   # `mfseg experiment` gives the run's place among its others
 
 train:
   preprocessing: $mfseg.transforms.LoadCased(@data.dataset, @size, @instances)
@@ -97,12 +101,14 @@ session:
   history: "@history"
   data: "@data"
   folder: "@folder"
-  tracker: $mfseg.training.Tracker(@folder.path.parent, @tracking_uri, @experiment, @run_name)
+  tracker: $mfseg.training.Tracker(@folder.path.parent, @tracking_uri, @experiment, @run_name, @membership)
   train_cases: "@train::dataset"
   val_cases: "@validate::dataset"
   size: "@size"
   normalisation: "@normalisation"
   box_margin: "@box_margin"
+  init: "@init"
+  log_cases: "@log_cases"
 
 initialize: ["$mfseg.training.start('train', @threads, @seed)"]
 run: [$@session.run()]

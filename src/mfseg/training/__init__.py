@@ -10,8 +10,10 @@ from mfseg.training.inference import Frames, PredictionWriter, ScoreWriter, as_b
 from mfseg.training.launch import train
 from mfseg.training.optimising import Plateau, Schedule, adamw
 from mfseg.training.progress import Progress
+from mfseg.training.ranks import SharedStatistics, join_ranks, local_device
 from mfseg.training.run_folder import RunFolder
 from mfseg.training.session import Session
+from mfseg.training.stand_in import with_plain_outputs
 from mfseg.training.start import start
 from mfseg.training.step import Step
 from mfseg.training.tracking import Tracker
@@ -31,6 +33,7 @@ __all__ = [
     "Schedule",
     "ScoreWriter",
     "Session",
+    "SharedStatistics",
     "ShuffledBatches",
     "Step",
     "Tracker",
@@ -40,8 +43,11 @@ __all__ = [
     "adamw",
     "as_batch",
     "bundle_root",
+    "join_ranks",
+    "local_device",
     "path_setting",
     "prepared",
     "start",
     "train",
+    "with_plain_outputs",
 ]

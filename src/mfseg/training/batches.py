@@ -10,13 +10,14 @@ from ignite.engine import Engine, Events
 from monai.transforms import Compose
 
 from mfseg.training.cache import CachedCases
+from mfseg.training.ranks import rank, rank_count
 
 # A GPU takes as long to launch an augmentation for one batch as for many.
 IMAGES_AT_ONCE_ON_GPU = 128
 
 
 class ShuffledBatches:
-    """Augmented batches, all full: the last is topped up from the first.
+    """Augmented batches, all full: the last is topped up from the first. Ranks share out each epoch's cases.
 
     An epoch's batches depend only on the seed and its number, so a resumed run goes on as it would have. Attach this
     to the trainer, for it to learn that number.
@@ -24,7 +25,7 @@ class ShuffledBatches:
 
     def __init__(self, dataset: CachedCases, batch_size: int, transforms: Sequence[Callable], seed: int) -> None:
         self.dataset, self.seed = dataset, seed
-        self.batch_size = min(batch_size, len(dataset))
+        self.batch_size = min(batch_size, math.ceil(len(dataset) / rank_count()))
         self.transform = Compose(transforms)
         self.together = 1 if dataset.device.type == "cpu" else max(1, IMAGES_AT_ONCE_ON_GPU // self.batch_size)
         self.epoch, self.epochs_left = 1, math.inf
@@ -36,27 +37,30 @@ class ShuffledBatches:
         self.epoch, self.epochs_left = trainer.state.epoch, trainer.state.max_epochs - trainer.state.epoch
 
     def __len__(self) -> int:
-        return math.ceil(len(self.dataset) / self.batch_size)
+        return math.ceil(len(self.dataset) / (self.batch_size * rank_count()))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         random = np.random.default_rng([self.seed, self.epoch])
-        seed = int(random.integers(2**31))
+        seed = int(random.integers(2**31)) + rank()
         self.transform.set_random_state(seed)
         torch.manual_seed(seed)
-        order = np.resize(random.permutation(len(self.dataset)), len(self) * self.batch_size)
-        for places in torch.from_numpy(order).split(self.together * self.batch_size):
+        order = np.resize(random.permutation(len(self.dataset)), len(self) * self.batch_size * rank_count())
+        for places in torch.from_numpy(order[rank() :: rank_count()].copy()).split(self.together * self.batch_size):
             batches = self.transform({**self.dataset[places], "epochs_left": self.epochs_left})
             for image, label in zip(*(batches[key].split(self.batch_size) for key in ("image", "label")), strict=True):
                 yield {"image": image, "label": label}
 
 
 class OrderedBatches:
+    """This rank's share of the cases. `places` says which they are, since a rank with none left repeats one."""
+
     def __init__(self, dataset: CachedCases, batch_size: int, transform: Callable) -> None:
         self.dataset, self.transform = dataset, transform
-        self.batches = torch.arange(len(dataset)).split(batch_size)
+        places = torch.arange(max(len(dataset), rank_count())) % len(dataset)
+        self.batches = places[rank() :: rank_count()].split(batch_size)
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (self.transform(self.dataset[places]) for places in self.batches)
+        return (self.transform(self.dataset[places]) | {"places": places.tolist()} for places in self.batches)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from mfseg.data import find_dataset, split
+from mfseg.data import Dataset, Splits, find_dataset, split
 from mfseg.errors import InputError
 from mfseg.training.configs import path_setting
 
@@ -14,10 +14,13 @@ logger = logging.getLogger(__name__)
 class TrainingData:
     """The data set, checked and split; `train` and `val` list the items that `LoadCased` takes."""
 
-    def __init__(self, dataset_dir: Any, splits: Any, seed: int, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, dataset_dir: Any, splits: Any, seed: int, options: Mapping[str, Any], find_copies: bool = True
+    ) -> None:
         root = path_setting("dataset_dir", dataset_dir)
         self.dataset = find_dataset(root, **options)
-        self.splits = split(self.dataset, None if splits is None else path_setting("splits", splits), seed)
+        table = None if splits is None else path_setting("splits", splits)
+        self.splits = split(self.dataset, table, seed, find_copies=find_copies)
         for problem in (*self.dataset.problems, *self.splits.problems):
             logger.warning("%s", problem)
         if not self.splits.train or not self.splits.val:
@@ -30,9 +33,10 @@ class TrainingData:
             logger.info("the classes are: %s", ", ".join(self.class_names))
         self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
 
-    def describe(self) -> dict[str, Any]:
-        """Counts, and hashes of the contents: nothing that names a file or a patient."""
-        parts = {"train": self.splits.train, "val": self.splits.val, "test": self.splits.test}
-        return {f"{part}_images": len(cases) for part, cases in parts.items()} | {
-            f"{part}_fingerprint": self.dataset.fingerprint(parts[part]) for part in ("train", "val")
-        }
+
+def describe(dataset: Dataset, splits: Splits) -> dict[str, Any]:
+    """Counts, and hashes of the contents: nothing that names a file or a patient."""
+    parts = {"train": splits.train, "val": splits.val, "test": splits.test}
+    return {f"{part}_images": len(cases) for part, cases in parts.items()} | {
+        f"{part}_fingerprint": dataset.fingerprint(parts[part]) for part in ("train", "val")
+    }

@@ -4,14 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigWorkflow
+from torch.distributed import is_torchelastic_launched
 
 from mfseg.bundles import BUNDLES
 from mfseg.errors import MfsegError, root_cause
 
 
 def train(network: str, data: str | Path, out: str | Path, paper: bool = False, **settings: Any) -> None:
-    """Run the training config of the bundle called `network`, with `settings` in place of its own."""
-    configs = [str(BUNDLES / network / "configs" / name) for name in ("train.yaml", "paper.yaml")[: 1 + paper]]
+    """Run the training config of the bundle called `network`, with `settings` in place of its own.
+
+    Under `torchrun`, its processes train together.
+    """
+    wanted = {"train": True, "paper": paper, "multi_gpu_train": is_torchelastic_launched()}
+    configs = [str(BUNDLES / network / "configs" / f"{name}.yaml") for name in wanted if wanted[name]]
     # As Paths, the folders' names are never read as config syntax.
     folders = {"dataset_dir": Path(data).absolute(), "output_dir": Path(out).absolute()}
     workflow = ConfigWorkflow(configs, workflow_type="train")

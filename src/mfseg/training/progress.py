@@ -7,6 +7,7 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from mfseg.training.history import History
+from mfseg.training.ranks import is_leader
 
 FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 
@@ -33,6 +34,7 @@ class Progress:
             smoothing=0,
             mininterval=pause,
             maxinterval=pause,
+            disable=not is_leader(),
         )
 
     def _advance(self, trainer: Any) -> None:

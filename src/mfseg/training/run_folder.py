@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -13,30 +14,36 @@ from mfseg.errors import InputError
 from mfseg.files import write_json, write_text
 from mfseg.models import FORMAT_VERSION, ModelRecord, check_version
 from mfseg.training.configs import path_setting, running_workflow
+from mfseg.training.ranks import rank_count
 
 STATE_FILE, LOCK_FILE = "run.json", ".lock"
 SPLITS_FILE, HISTORY_FILE, CHECKPOINT_FILE = "splits.csv", "history.csv", "checkpoint.pt"
 COPIED_FILES = ("LICENSE", "docs/README.md", "configs/logging.conf", "configs/evaluate.yaml", "configs/inference.yaml")
 # Where things lie, and what they run on, may change between one start of a run and the next.
 CIRCUMSTANCES = {
-    *("_meta_", "bundle_root", "dataset_dir", "output_dir", "splits", "data_options"),
-    *("device", "threads", "cuda_graph", "tracking_uri", "experiment", "run_name"),
+    *("_meta_", "bundle_root", "dataset_dir", "output_dir", "splits", "data_options", "find_copies"),
+    *("device", "threads", "cuda_graph", "tracking_uri", "experiment", "run_name", "log_cases", "membership"),
 }
+
+
+class AlreadyFinished(InputError):
+    """The folder holds a finished run with the very settings that were asked for."""
 
 
 class RunFolder:
     """Refuses a folder that holds anything but an unfinished run of the config that is running."""
 
     def __init__(self, output_dir: Any, dataset_dir: Any) -> None:
-        self.path = path_setting("output_dir", output_dir).resolve()
-        if self.path.is_relative_to(path_setting("dataset_dir", dataset_dir).resolve()):
-            raise InputError(self.path, "it lies inside the data folder, which training never writes to")
+        self.path = output_folder(path_setting("output_dir", output_dir), path_setting("dataset_dir", dataset_dir))
         self.config = json.loads(json.dumps(running_workflow().parser.get(), default=str))
         for key in ("dataset_dir", "init"):
             if self.config[key] is not None and not str(self.config[key]).startswith(("@", "$")):
-                self.config[key] = str(path_setting(key, self.config[key]).resolve())
+                path = path_setting(key, self.config[key])
+                # A shipped model's name means the same anywhere.
+                self.config[key] = str(path.resolve() if path.exists() else path)
         self.bundle = self.config["_meta_"]["name"]
         self.settings = {key: value for key, value in self.config.items() if key not in CIRCUMSTANCES}
+        self.settings |= {"processes": rank_count()} if rank_count() > 1 else {}
         self.state = self._earlier_state()
 
     @contextmanager
@@ -65,6 +72,7 @@ class RunFolder:
         config |= {
             "splits": f"$@bundle_root + '/{SPLITS_FILE}'",
             "output_dir": None,
+            "membership": None,
             "tracking_uri": None,  # It may hold a password.
         }
         write_text(self.path / "configs/train.yaml", yaml.safe_dump(config, sort_keys=False))
@@ -79,20 +87,39 @@ class RunFolder:
 
     def _earlier_state(self) -> dict[str, Any]:
         if not (self.path / STATE_FILE).exists():
-            if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
-                raise InputError(self.path, "it holds files that are not a run's; use a new or empty folder")
+            refuse_other_files(self.path, "a run's")
             return {}
-        try:
-            state = json.loads((self.path / STATE_FILE).read_bytes())
-            version, finished, settings = state["format_version"], state["finished"], state["settings"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(self.path / STATE_FILE, "it is damaged, or not mfseg's") from error
-        check_version(version, self.path)
-        if finished:
-            raise InputError(self.path, "it holds a finished run; use a new folder")
-        if not (self.path / CHECKPOINT_FILE).exists():
+        state = read_state(self.path)
+        finished, settings = state["finished"], state["settings"]
+        if not finished and not (self.path / CHECKPOINT_FILE).exists():
             return {}  # It stopped before its first epoch ended, so there is nothing to lose.
-        if changed := [key for key in settings | self.settings if settings.get(key) != self.settings.get(key)]:
-            was = ", ".join(f"{key} was {settings.get(key)}" for key in changed)
+        changed = [key for key in settings | self.settings if settings.get(key) != self.settings.get(key)]
+        was = ", ".join(f"{key} was {settings.get(key)}" for key in changed)
+        if finished and changed:
+            raise InputError(self.path, f"it holds a finished run, with other settings ({was}); use a new folder")
+        if finished:
+            raise AlreadyFinished(self.path, "it holds a finished run; use a new folder")
+        if changed:
             raise InputError(self.path, f"its unfinished run had other settings ({was}); use those, or a new folder")
         return state
+
+
+def output_folder(out: Path, data: Path) -> Path:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise InputError(out, "it lies inside the data folder, which training never writes to")
+    return out.resolve()
+
+
+def refuse_other_files(folder: Path, whose: str) -> None:
+    if any(not entry.name.startswith(".") for entry in folder.glob("*")):
+        raise InputError(folder, f"it holds files that are not {whose}; use a new or empty folder")
+
+
+def read_state(folder: Path) -> dict[str, Any]:
+    try:
+        state = json.loads((folder / STATE_FILE).read_bytes())
+        version, _, _ = state["format_version"], state["finished"], state["settings"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(folder / STATE_FILE, "it is damaged, or not mfseg's") from error
+    check_version(version, folder)
+    return state

@@ -1,33 +1,35 @@
 """A training from its start, or from where it was stopped, to its exported model."""
 
 import logging
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Events
 from monai.engines import SupervisedTrainer
+from PIL import Image
 
+from mfseg.errors import MfsegError
 from mfseg.export import export_onnx
 from mfseg.files import replacing, write_csv, write_text
 from mfseg.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from mfseg.segmenter import load
 from mfseg.training.cache import CachedCases
 from mfseg.training.configs import running_workflow
-from mfseg.training.data import TrainingData
+from mfseg.training.cost import latency_ms, network_cost
+from mfseg.training.data import TrainingData, describe
 from mfseg.training.history import History
+from mfseg.training.logged_settings import logged_settings
+from mfseg.training.ranks import gathered, is_leader, rank_count, unwrapped
 from mfseg.training.run_folder import CHECKPOINT_FILE, HISTORY_FILE, SPLITS_FILE, RunFolder
 from mfseg.training.tracking import Tracker
-from mfseg.training.weights import load_tensors
+from mfseg.training.weights import TrainedModel, load_tensors
+from mfseg.writing import overlay
 
 logger = logging.getLogger(__name__)
 
-IMAGES_TO_CHECK_EXPORT = 16
-# Only these settings reach MLflow. Any other may hold a path.
-LOGGED = (
-    *("seed", "precision", "batch_size", "accumulation_steps", "learning_rate", "clip_norm", "size", "normalisation"),
-    *("loss", "optimizer", "schedule", "average", "augmentation", "val_interval", "thresholds", "healthy_weight"),
-)
+IMAGES_TO_CHECK_EXPORT, PICTURES_TO_LOG = 16, 8
 
 
 @dataclass
@@ -42,39 +44,63 @@ class Session:
     size: int
     normalisation: str
     box_margin: float
+    init: Any = None
+    log_cases: bool = False
 
     def run(self) -> None:
-        data = self.data.describe()
+        data = describe(self.data.dataset, self.data.splits)
+        if any(theirs != data for theirs in gathered(data)):
+            raise MfsegError("the machines hold different data or splits; give each the same files")
+        if not is_leader():
+            self._resume()
+            self._train()
+            return
         with self.folder.claim(data):
             self.data.splits.save(self.folder.path / SPLITS_FILE)
             self._resume()
-            self.tracker.start(self.folder.state.get("mlflow_run"), self.folder.bundle, self._parameters() | data)
-            self.folder.note(mlflow_run=self.tracker.run_id)
+            cost = network_cost(self.history.evaluator.network, self.size)
+            labels = self.tracker.member.labels() if self.tracker.member else {}
+            parameters = self._parameters() | data | cost | labels
+            self.tracker.start(self.folder.state.get("mlflow_run"), self.folder.bundle, parameters)
+            self.folder.note(mlflow_run=self.tracker.run_id, **labels)
             try:
                 self.trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save_epoch)
-                # Ignite would take a run that has had all its epochs for a new one.
-                if self.trainer.state.epoch < self.trainer.state.max_epochs:
-                    self.trainer.run()
-                self._finish()
+                self._train()
+                self._finish(cost)
             except BaseException as error:
-                self.tracker.end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+                self.tracker.abandon("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+                self._note_mlflow_run()
                 raise
 
+    def _train(self) -> None:
+        # Ignite would take a run that has had all its epochs for a new one.
+        if self.trainer.state.epoch < self.trainer.state.max_epochs:
+            self.trainer.run()
+
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.trainer.network, "average": self.history.evaluator.network, "history": self.history}
+        network = unwrapped(self.trainer.network)
+        return {"network": network, "average": self.history.evaluator.network, "history": self.history}
+
+    def _note_mlflow_run(self) -> None:
+        """A slow store gives the id only after training has begun."""
+        if self.tracker.run_id != self.folder.state["mlflow_run"]:
+            self.folder.note(mlflow_run=self.tracker.run_id)
 
     def _save_epoch(self) -> None:
         rows = self.history.rows
-        self.tracker.log({name: value for name, value in rows[-1].items() if name != "epoch"}, len(rows))
         write_csv(self.folder.path / HISTORY_FILE, list(dict.fromkeys(name for row in rows for name in row)), rows)
         state = {name: part.state_dict() for name, part in self._parts().items()}
         with replacing(self.folder.path / CHECKPOINT_FILE) as draft:
             torch.save(state | {"moments": self.trainer.optimizer.state_dict()["state"]}, draft)
+        self.tracker.log(rows)
+        self._note_mlflow_run()
 
     def _resume(self) -> None:
-        if not (self.folder.path / CHECKPOINT_FILE).exists():
+        # The leader passes the checkpoint on, as other machines need not see its folder.
+        checkpoint = self.folder.path / CHECKPOINT_FILE
+        state = gathered(load_tensors(checkpoint) if is_leader() and checkpoint.exists() else None)[0]
+        if state is None:
             return
-        state = load_tensors(self.folder.path / CHECKPOINT_FILE)
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         # The optimiser keeps its own settings, which suit the device that it is on now.
@@ -83,9 +109,10 @@ class Session:
         self.trainer.state.iteration = self.trainer.state.epoch * self.trainer.state.epoch_length
         logger.info("resuming after epoch %d", self.trainer.state.epoch)
 
-    def _finish(self) -> None:
+    def _finish(self, cost: dict[str, int]) -> None:
         best, path = self.history.best, self.folder.path
-        seen = sorted({*self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
+        inherited = [] if self.init is None else TrainedModel(self.init).record.seen
+        seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         record = ModelRecord(
             _network_spec(),
             self.size,
@@ -100,41 +127,41 @@ class Session:
         with replacing(path / WEIGHTS_FILE) as draft:
             torch.save(self.history.best_weights, draft)
         write_text(path / RECORD_FILE, record.to_json())
-        export_onnx(network, record, path / ONNX_FILE, self.val_cases.tensors["image"][:IMAGES_TO_CHECK_EXPORT])
+        images = self.val_cases.tensors["image"][:IMAGES_TO_CHECK_EXPORT]
+        export_onnx(network, record, path / ONNX_FILE, images)
+        speed = {"latency_ms": latency_ms(path / ONNX_FILE, images)}
         scores = {name: value for name, value in best.items() if name.startswith("val_")}
         self.folder.write_bundle(record, scores)
-        self.tracker.log(
-            {f"best_{name}": value for name, value in (scores | {"epoch": best["epoch"]}).items()},
-            len(self.history.rows),
-        )
-        self.tracker.end("FINISHED", [path / ONNX_FILE, path / WEIGHTS_FILE, path / RECORD_FILE])
-        self.folder.note(finished=True, best=best)
+        figures = {f"best_{name}": value for name, value in (scores | {"epoch": best["epoch"]}).items()} | speed
+        files = {path / file: "model" for file in (ONNX_FILE, WEIGHTS_FILE, RECORD_FILE)}
+        files |= dict.fromkeys([path / SPLITS_FILE, *self._draw_cases()], "cases") if self.log_cases else {}
+        self.tracker.log(self.history.rows)
+        self.tracker.finish(figures, path / ONNX_FILE, files)
+        logged = {"mlflow_run": self.tracker.run_id, "mlflow_model": self.tracker.model_id}
+        self.folder.note(finished=True, best=best, cost=cost | speed, **logged)
         (path / CHECKPOINT_FILE).unlink()
         logger.info(
             "kept epoch %d, with validation Dice %.3f, in %s", best["epoch"], best.get("val_dice_mean", 0), path
         )
 
+    def _draw_cases(self) -> list[Path]:
+        """Some validation images, with the drawn and the predicted outlines."""
+        segment, cases, files = load(self.folder.path), self.data.splits.val, []
+        for number, case in enumerate(cases[:: max(1, len(cases) // PICTURES_TO_LOG)][:PICTURES_TO_LOG]):
+            frame, truth = self.data.dataset.load(case)
+            files.append(self.folder.path / "pictures" / f"validation-{number}.png")
+            with replacing(files[-1]) as draft:
+                Image.fromarray(overlay(frame, segment(frame).outlines, truth)).save(draft)
+        return files
+
     def _parameters(self) -> dict[str, Any]:
-        recipe = {key: self.folder.settings[key] for key in LOGGED}
-        count = sum(parameter.numel() for parameter in self.trainer.network.parameters())
-        facts = {"bundle": self.folder.bundle, "parameters": count, "device": self.trainer.state.device.type}
-        facts |= {"epochs": self.trainer.state.max_epochs, "pretrained": self.folder.settings["init"] is not None}
-        return dict(_flattened(recipe | {"network_def": _network_spec()})) | facts
+        state = self.trainer.state
+        facts = {"bundle": self.folder.bundle, "device": state.device.type, "processes": rank_count()}
+        facts |= {"epochs": state.max_epochs, "pretrained": self.init is not None}
+        return logged_settings(running_workflow().parser) | facts
 
 
 def _network_spec() -> dict[str, Any]:
     """`network_def` with its expressions worked out."""
     parser = running_workflow().parser
     return {key: parser.get_parsed_content(f"network_def::{key}") for key in parser["network_def"]}
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted names and plain values. References to other settings are left out."""
-    for key, value in settings.items():
-        name = prefix + ("type" if key == "_target_" else key)
-        if isinstance(value, list) and any(isinstance(entry, dict) for entry in value):
-            value = {str(place): entry for place, entry in enumerate(value)}
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{name}.")
-        elif not str(value).startswith(("@", "$")):
-            yield name, value

@@ -1,0 +1,153 @@
+"""Training and scoring each variant on each split with each seed, in one process."""
+
+import gc
+import json
+import sys
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import cv2
+from monai.bundle import ConfigParser
+from torch.distributed import is_torchelastic_launched
+
+from mfseg.bundles import BUNDLES, NETWORKS
+from mfseg.data import find_dataset, split
+from mfseg.errors import REFUSALS, InputError, MfsegError
+from mfseg.evaluating import Evaluation
+from mfseg.files import write_json
+from mfseg.segmenter import load
+from mfseg.training.configs import path_setting
+from mfseg.training.data import describe
+from mfseg.training.folds import k_folds, with_parts
+from mfseg.training.launch import train
+from mfseg.training.run_folder import STATE_FILE, AlreadyFinished, output_folder, read_state, refuse_other_files
+from mfseg.training.store import ARTIFACTS
+from mfseg.training.tracking import Membership, Tracker
+from mfseg.training.variants import Variant, variant
+
+ID_FILE, TABLES, COMPARISON, SCORES = "experiment.json", "splits", "comparison", "scores"
+SEEDS, SPLIT_SEED = 3, 0
+
+
+@dataclass(frozen=True)
+class Division:
+    """One split, as tables: `table` to train by, and `scored`, whose test rows are those to score."""
+
+    fold: int | None
+    table: Path
+    scored: Path
+    data: dict[str, Any]
+
+
+class Experiment:
+    """`variants` maps names to the settings in which they differ from `settings`. Both take what `train` takes, and
+    `network` and `seeds`. Runs go to `out`/VARIANT/REPEAT; `score_on` is `test` or `validation`."""
+
+    def __init__(
+        self,
+        data: Path,
+        out: Path,
+        variants: Mapping[str, Mapping[str, Any]],
+        settings: Mapping[str, Any],
+        folds: int | None = None,
+        score_on: str = "test",
+    ) -> None:
+        if is_torchelastic_launched():
+            raise MfsegError("an experiment runs in one process; start it without torchrun")
+        if folds is not None and folds < 2:
+            raise MfsegError(f"folds must be 2 or more, not {folds}")
+        if taken := {TABLES, COMPARISON, ARTIFACTS} & {name.lower() for name in variants}:
+            raise MfsegError(f"a variant cannot be called {taken.pop()}, which is one of the experiment's own folders")
+        shared = {"network": NETWORKS[0], "seeds": 1 if folds else SEEDS, **settings}
+        self.variants = [variant(name, own, shared) for name, own in variants.items()]
+        self.data, self.out, self.score_on = data, output_folder(out, data), score_on
+        self.settings = ConfigParser.load_config_file(BUNDLES / NETWORKS[0] / "configs/train.yaml") | shared
+        if not (self.out / ID_FILE).exists():
+            refuse_other_files(self.out, "an experiment's")
+        self.divisions = self._divide(folds)
+        self.id = json.loads((self.out / ID_FILE).read_bytes())["id"]
+
+    def run(self) -> tuple[list[Path], list[str]]:
+        """The folders of the runs that are finished and scored, by variant, and what went wrong with the others."""
+        # Variants take turns, so that an experiment that is stopped early has something to compare.
+        seeds = range(max(one.seeds for one in self.variants))
+        plan = [(v, d, seed) for seed in seeds for d in self.divisions for v in self.variants if seed < v.seeds]
+        finished: dict[str, list[Path]] = {one.name: [] for one in self.variants}
+        failures = []
+        for number, (one, division, seed) in enumerate(plan, 1):
+            repeat = f"seed{seed}" if division.fold is None else f"fold{division.fold}-seed{seed}"
+            folder, name = self.out / one.name / repeat, f"{one.name}/{repeat}"
+            member = Membership(self.out, f"{self.id}-{one.name}", one.name, division.fold)
+            print(f"run {number} of {len(plan)}: {name}", file=sys.stderr)
+            try:
+                self._train(one, division, seed, folder, member)
+                self._score(division, folder, member, finished[one.name])
+                finished[one.name].append(folder)
+            except Exception as error:  # A network of the user's own can fail in any way.
+                failures.append(f"{name} failed: {error if isinstance(error, REFUSALS) else repr(error)}")
+                print(failures[-1], file=sys.stderr)
+            # A run's cached images hang in its engines' reference cycles.
+            gc.collect()
+        return [folder for folders in finished.values() for folder in folders], failures
+
+    def _divide(self, folds: int | None) -> list[Division]:
+        if isinstance(threads := self.settings["threads"], int):
+            cv2.setNumThreads(threads)
+        dataset, given = find_dataset(self.data, **self.settings["data_options"]), self.settings["splits"]
+        whole = split(dataset, given and path_setting("splits", given), SPLIT_SEED)
+        for problem in whole.problems:
+            print(problem, file=sys.stderr)
+        if not folds and self.score_on == "test" and not whole.test:
+            raise InputError(given or self.data, "the split has no test rows; give --score-on validation, or --folds")
+        parts = list(enumerate(k_folds(dataset, whole, folds, SPLIT_SEED))) if folds else [(None, whole)]
+        if not (self.out / ID_FILE).exists():
+            write_json(self.out / ID_FILE, {"id": uuid.uuid4().hex})
+        divisions = []
+        for fold, splits in parts:
+            table = scored = self.out / TABLES / ("all.csv" if fold is None else f"fold{fold}.csv")
+            splits.save(table)
+            if self.score_on != "test":
+                scored = table.with_stem(f"{table.stem}-{self.score_on}")
+                with_parts(splits, dict.fromkeys(splits.train, "train") | dict.fromkeys(splits.val, "test")).save(
+                    scored
+                )
+            divisions.append(Division(fold, table, scored, describe(dataset, splits)))
+        return divisions
+
+    def _train(self, one: Variant, division: Division, seed: int, folder: Path, member: Membership) -> None:
+        own = {"seed": seed, "splits": division.table, "find_copies": False, "membership": member}
+        try:
+            train(one.network, self.data, folder, **one.settings | own, run_name=f"{one.name}-{folder.name}")
+        except AlreadyFinished:
+            if read_state(folder)["data"] != division.data:
+                raise InputError(folder, "it was trained on other data or another split; use a new folder") from None
+
+    def _score(self, division: Division, folder: Path, member: Membership, earlier: list[Path]) -> None:
+        state, scores = read_state(folder), folder / SCORES
+        if state.get("scored_on") == self.score_on and (scores / "summary.json").exists():
+            return
+        # Until they are all written, the scores there are of neither kind.
+        write_json(folder / STATE_FILE, state | {"scored_on": None})
+        segment = load(folder)
+        evaluation = Evaluation(self.data, division.scored, scores, self.settings["data_options"], segment.record)
+        evaluation.add_model(segment)
+        evaluation.write()
+        if run_id := state["mlflow_run"]:
+            tracker = Tracker(self.out, self.settings["tracking_uri"], self.settings["experiment"], None, member)
+            files = {file: "cases" for file in scores.iterdir() if file.is_file() and self.settings["log_cases"]}
+            tracker.add_scores(run_id, state["mlflow_model"], self._figures(folder), files)
+            tracker.add_to_parent(self._means([*earlier, folder]))
+        write_json(folder / STATE_FILE, state | {"scored_on": self.score_on})
+
+    def _figures(self, folder: Path) -> dict[str, float]:
+        summary = json.loads((folder / SCORES / "summary.json").read_bytes())
+        return {f"{self.score_on}_{name}": value for name, value in summary.items() if isinstance(value, int | float)}
+
+    def _means(self, folders: list[Path]) -> dict[str, float]:
+        runs = [self._figures(one) | {"latency_ms": read_state(one)["cost"]["latency_ms"]} for one in folders]
+        names = {name for run in runs for name in run}
+        return {name: fmean(run[name] for run in runs if name in run) for name in names} | {"runs": len(runs)}

@@ -1,0 +1,43 @@
+"""What each of an experiment's variants is to train."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mfseg.bundles import NETWORKS
+from mfseg.errors import MfsegError
+
+# Runs that differed in these could not be compared, or would not be found together.
+SHARED_ONLY = ("splits", "data_options", "tracking_uri", "experiment", "log_cases")
+SET_FOR_EACH_RUN = ("seed", "dataset_dir", "output_dir", "run_name", "membership")
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`settings` are keywords for `train`."""
+
+    name: str
+    network: str
+    seeds: int
+    settings: dict[str, Any]
+
+
+def variant(name: str, own: Mapping[str, Any], shared: Mapping[str, Any]) -> Variant:
+    if not re.fullmatch(r"[A-Za-z0-9][\w+-]*", name):
+        raise MfsegError(f"a variant starts with its name, made of letters, digits, -, + and _; not {name!r}")
+    # Its own come last, so that replacing a whole section also replaces a shared setting inside it.
+    settings = {key: value for key, value in shared.items() if key not in own} | dict(own)
+    for key in settings:
+        if key in SET_FOR_EACH_RUN:
+            raise MfsegError(f"an experiment sets `{key}` for each run by itself")
+        if key in SHARED_ONLY and key in own:
+            raise MfsegError(f"variant {name}: `{key}` must be the same for all variants; give it once, with --set")
+    network, seeds = settings.pop("network"), settings.pop("seeds")
+    if network not in NETWORKS:
+        raise MfsegError(f"variant {name}: network is {' or '.join(NETWORKS)}; give any other as network_def")
+    if type(seeds) is not int or seeds < 1:
+        raise MfsegError(f"variant {name}: seeds must be a whole number, 1 or more, not {seeds!r}")
+    if not isinstance(settings.get("paper", False), bool):
+        raise MfsegError(f"variant {name}: paper must be true or false")
+    return Variant(name, network, seeds, settings)
