@@ -1,101 +1,176 @@
 """Scoring predictions against a data set's masks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from mfseg.data import Case, find_dataset, split
+import numpy as np
+
+from mfseg.data import Case, Dataset, find_dataset, split
 from mfseg.data.predictions import read_predictions
-from mfseg.data.problems import Kind
+from mfseg.data.problems import Kind, shown
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
-from mfseg.files import write_csv, write_json
-from mfseg.metrics import Tally, summarise, tally
-from mfseg.models import ModelRecord
+from mfseg.files import absolute, write_csv
+from mfseg.measuring import spacing_at
+from mfseg.metrics import ImageScores, Tolerance, breakdown, score_image
+from mfseg.models import ONNX_FILE, RECORD_FILE, ModelRecord, model_folder, read_record
 from mfseg.outlines import Outlines
+from mfseg.reading.frame import common_spacing
 from mfseg.report import summary_text, write_report
+from mfseg.runs import Origin, origin_of, read_history
+from mfseg.scored import (
+    CLASS_TABLE_FILE,
+    REPORT_FILE,
+    ScoredCase,
+    Scores,
+    hash_image,
+    hash_truth,
+    score_columns,
+    trace,
+)
 from mfseg.seen import Seen, image_digest
 from mfseg.segmenter import Segmenter
-
-
-@dataclass(frozen=True)
-class Scored:
-    name: str
-    tally: Tally
-    seen: bool
-
-    def row(self) -> dict[str, Any]:
-        return {"image": self.name, "dice": self.tally.dice, **asdict(self.tally), "seen_in_training": self.seen}
 
 
 class Evaluation:
     """Takes a prediction for each of `cases`, and writes their scores to `out`.
 
-    With `splits`, the cases are its test rows. Without, they are the whole data set, and those that the model's
-    `record` says it has seen are left out of the scores unless there are no others.
+    With `splits`, the cases are its test rows. Without, they are the whole data set, less those that the model's
+    `record` says it has seen, unless there are no others. `model` is the run folder, file or name that `record` came
+    from, which gives the report its training curves and attention maps; it is found if `out` lies directly in it.
+    `pictures=False` keeps images out of the report.
     """
 
     def __init__(
         self,
-        data: Path,
+        data: Path | Dataset,
         splits: Path | None,
         out: Path,
         options: Mapping[str, Any],
         record: ModelRecord | None = None,
+        model: str | Path | None = None,
+        tolerance: Tolerance | None = None,
+        pictures: bool = True,
     ) -> None:
-        if out.resolve().is_relative_to(data.resolve()):
-            raise InputError(out, "it lies inside the data folder, which evaluating never writes to")
-        self.dataset, self.out = find_dataset(data, **options), out
-        self.cases, self.problems = self.dataset.cases, list(self.dataset.problems)
-        self._labels = _model_labels(data, self.dataset.class_names, record.class_names if record else None)
-        if splits is not None:
-            parts = split(self.dataset, splits, 0, find_copies=False)
+        root = data.root if isinstance(data, Dataset) else data
+        check_outside(out, root)
+        self.out, self.tolerance, self.pictures, self.accurate = out, tolerance or Tolerance(), pictures, False
+        if model is None and (out.parent / RECORD_FILE).is_file() and read_record(out.parent) == record:
+            model = out.parent
+        run = model_folder(model) if model else None
+        self.origin = origin_of(run) if run else Origin(Path(model or "model").name)
+        self._history = read_history(run) if run else {}
+        self._onnx = run / ONNX_FILE if run else Path(model) if model else None
+        self.dataset = data if isinstance(data, Dataset) else find_dataset(data, **options)
+        self._class_names = record.class_names if record else self.dataset.class_names
+        self._labels = _model_labels(root, self.dataset.class_names, self._class_names)
+        self._seen = Seen(record.seen if record else ())
+        self.problems, self._left_out, self._missing = list(self.dataset.problems), 0, 0
+        parts = split(self.dataset, splits, 0, find_copies=splits is None)
+        if splits is None:
+            self.cases = self._unseen() or self.dataset.cases
+            self._left_out = len(self.dataset.cases) - len(self.cases)
+        else:
             self.cases, self.problems = parts.test, self.problems + parts.problems
             if not self.cases:
                 raise InputError(splits, "it has no test rows")
         self.is_complete = not any(one.left_out and one.kind is not Kind.UNPAIRED for one in self.problems)
-        self._chosen, self._seen = splits is not None, Seen(record.seen if record else ())
-        self._scored: dict[Case, Scored] = {}
+        self._groups = parts.groups
+        self._scored: dict[Case, tuple[ScoredCase, ImageScores]] = {}
 
-    def add(self, case: Case, predicted: Outlines, digest: str | None = None) -> None:
-        truth = self.dataset.outlines(case)
-        truth = replace(truth, lesions=[replace(one, label=self._labels[one.label - 1]) for one in truth.lesions])
-        self._scored[case] = Scored(case.name, tally(truth, predicted), digest is not None and digest in self._seen)
+    def add(self, case: Case, predicted: Outlines, frame: np.ndarray | None = None) -> None:
+        """`frame` is the case's picture, if it has been read already."""
+        frame = self.dataset.frame(case) if frame is None else frame
+        drawn = self.dataset.outlines(case)
+        truth = replace(drawn, lesions=[replace(one, label=self._labels[one.label - 1]) for one in drawn.lesions])
+        # From the truth alone, so that every model is measured in millimetres on the same images.
+        spacing = common_spacing(spacing_at(frame, lesion) for lesion in truth.lesions)
+        scores = score_image(truth, predicted, len(self._class_names), spacing, self.tolerance)
+        scored = ScoredCase(
+            name=case.name,
+            group=self._groups[case],
+            score=scores.whole,
+            size=scores.size,
+            seen=self._has_seen(frame),
+            file=shown(case.image, self.dataset.root),
+            frame=case.frame,
+            shape=truth.shape,
+            image_hash=hash_image(frame),
+            truth_hash=hash_truth(drawn),
+            truth=trace(truth),
+            predicted=trace(predicted),
+        )
+        self._scored[case] = scored, scores
 
     def add_model(self, segment: Segmenter) -> None:
         def score(case: Case) -> None:
             frame = self.dataset.frame(case)
-            self.add(case, segment(frame).outlines, image_digest(frame))
+            self.add(case, segment(frame).outlines, frame)
 
+        self.accurate = segment.accurate
         list(in_threads(score, self.cases))
 
     def add_predictions(self, folder: Path) -> None:
         """A case with no usable mask there is named, and scored as if nothing had been found in it."""
         predictions = read_predictions(self.dataset, self.cases, folder)
+        self.origin = Origin(absolute(folder).name)
         self.problems += predictions.problems
-        self.is_complete &= not predictions.missing
-        for case in self.cases:
-            self.add(case, predictions.outlines(case))
+        self._missing = len(predictions.missing)
+        self.is_complete &= not self._missing
+        list(in_threads(lambda case: self.add(case, predictions.outlines(case)), self.cases))
 
     def write(self) -> str:
-        """Write cases.csv, summary.json and report.html, and give the summary as text."""
-        everything = [self._scored[case] for case in self.cases]
-        scored = everything if self._chosen else [one for one in everything if not one.seen] or everything
-        summary: dict[str, Any] = summarise([one.tally for one in scored])
-        summary["images_seen_in_training"] = sum(one.seen for one in scored)
-        summary["images_left_out_as_seen"] = len(everything) - len(scored)
-        summary["problems"] = [str(problem) for problem in self.problems]
-        rows = [one.row() for one in scored]
-        write_csv(self.out / "cases.csv", list(rows[0]), rows)
-        write_json(self.out / "summary.json", summary)
-        write_report(self.out / "report.html", summary, rows)
+        """Write the tables, the summary and the report, and give the summary as text."""
+        cases, images = zip(*(self._scored[case] for case in self.cases), strict=True)
+        summary = breakdown(images, [case.group for case in cases], self._class_names) | {
+            "class_names": list(self._class_names),
+            "tolerance": asdict(self.tolerance),
+            "model": asdict(self.origin),
+            "accurate": self.accurate,
+            "checked_for_seen_images": len(self._seen) > 0,
+            "images_seen_in_training": sum(case.seen for case in cases),
+            "images_left_out_as_seen": self._left_out,
+            "images_without_prediction": self._missing,
+            "problems": [str(problem) for problem in self.problems],
+        }
+        scores = Scores(summary, cases, self.dataset.root)
+        scores.write(self.out)
+        self._write_classes(cases, images)
+        write_report(self.out / REPORT_FILE, scores, self._history, self._onnx, self.pictures)
         return summary_text(summary)
 
+    def _has_seen(self, frame: np.ndarray) -> bool:
+        return len(self._seen) > 0 and image_digest(frame) in self._seen
 
-def _model_labels(data: Path, drawn: Sequence[str], predicted: Sequence[str] | None) -> list[int]:
+    def _unseen(self) -> list[Case]:
+        cases = self.dataset.cases
+        if not self._seen:
+            return cases
+        seen = in_threads(lambda case: self._has_seen(self.dataset.frame(case)), cases)
+        return [case for case, known in zip(cases, seen, strict=True) if not known]
+
+    def _write_classes(self, cases: Sequence[ScoredCase], images: Sequence[ImageScores]) -> None:
+        rows = [
+            {"image": case.name, "class": name, **score_columns(score)}
+            for case, image in zip(cases, images, strict=True)
+            for name, score in zip(self._class_names, image.by_class, strict=False)
+        ]
+        if rows:
+            write_csv(self.out / CLASS_TABLE_FILE, list(rows[0]), rows)
+        else:
+            (self.out / CLASS_TABLE_FILE).unlink(missing_ok=True)
+
+
+def check_outside(out: Path, data: Path) -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise InputError(out, "it lies inside the data folder, which evaluating never writes to")
+
+
+def _model_labels(data: Path, drawn: Sequence[str], predicted: Sequence[str]) -> list[int]:
     """The model's number for each of the data set's classes. They differ where a test set lacks a class."""
-    if predicted is None or len(drawn) == len(predicted) == 1:
+    if tuple(drawn) == tuple(predicted) or len(drawn) == len(predicted) == 1:
         return list(range(1, len(drawn) + 1))
     if not set(drawn) <= set(predicted):
         classes = f"its classes ({', '.join(drawn)}) are not among the model's ({', '.join(predicted)})"

@@ -5,6 +5,9 @@ output_dir: null
 model_dir: "@bundle_root"   # a run folder
 splits: null                # score this CSV's test rows; without one, the images that the model has not seen
 data_options: {}
+tolerance_px: 2.0           # for surface Dice
+tolerance_mm: 1.0
+pictures: true              # false keeps the images out of report.html
 device: "$'cuda' if torch.cuda.is_available() else 'cpu'"
 threads: null
 
@@ -20,6 +23,9 @@ evaluation:
   out: $mfseg.training.path_setting('output_dir', @output_dir)
   options: "@data_options"
   record: $@model.record
+  model: $mfseg.training.path_setting('model_dir', @model_dir)
+  tolerance: {_target_: mfseg.metrics.Tolerance, px: "@tolerance_px", mm: "@tolerance_mm"}
+  pictures: "@pictures"
 preprocessing:
   _target_: Compose
   transforms:

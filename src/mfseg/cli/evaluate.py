@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mfseg.cli import ALL_DONE, SOME_FAILED, data_options
+from mfseg.errors import MfsegError
 
 EXAMPLE = "mfseg evaluate data/ --model runs/breast --out scores/"
 
@@ -12,29 +13,52 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help="a folder of images and their masks")
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--model", help="a run folder or an .onnx file")
+    source.add_argument("--model", help="a run folder, an .onnx file or a name from `mfseg models`")
     source.add_argument("--predictions", type=Path, metavar="DIR", help="masks from any tool, named like the images")
     add("--out", required=True, type=Path, metavar="DIR", help="where summary.json, cases.csv and report.html go")
     add("--splits", type=Path, metavar="CSV", help="score its test rows; default: the images the model has not seen")
+    add("--accurate", action="store_true", help="as in predict: look at each image several times")
+    add("--tolerance-px", type=float, metavar="X", help="how far a border may stray in surface Dice; default: 2")
+    add("--tolerance-mm", type=float, metavar="X", help="the same, where images have a scale; default: 1")
+    add_scoring_arguments(parser)
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that `compare` has too."""
+    add = parser.add_argument
+    add("--no-pictures", dest="pictures", action="store_false", help="draw outlines on a blank, not on the images")
     add("--threads", type=int, metavar="N", help="images worked on at once; default: all cores")
     add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     data_options.add_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def use_threads(count: int | None) -> None:
     import cv2
 
+    if count is not None:
+        if count < 1:
+            raise MfsegError(f"--threads must be 1 or more, not {count}")
+        cv2.setNumThreads(count)
+
+
+def run(args: argparse.Namespace) -> int:
     from mfseg.evaluating import Evaluation
+    from mfseg.metrics import Tolerance
+    from mfseg.scored import REPORT_FILE
     from mfseg.segmenter import load
 
-    if args.threads:
-        cv2.setNumThreads(args.threads)
-    segment = load(args.model, device=args.device) if args.model else None
-    options = data_options.options_from(args)
-    evaluation = Evaluation(args.data, args.splits, args.out, options, segment.record if segment else None)
+    if args.accurate and args.model is None:
+        raise MfsegError("--accurate is for --model; masks that are already made cannot be changed")
+    use_threads(args.threads)
+    given = {"px": args.tolerance_px, "mm": args.tolerance_mm}
+    tolerance = Tolerance(**{unit: value for unit, value in given.items() if value is not None})
+    segment = None if args.model is None else load(args.model, device=args.device, accurate=args.accurate)
+    options, record = data_options.options_from(args), segment.record if segment else None
+    evaluation = Evaluation(args.data, args.splits, args.out, options, record, args.model, tolerance, args.pictures)
     if segment:
         evaluation.add_model(segment)
     else:
         evaluation.add_predictions(args.predictions)
     print(evaluation.write())
+    print(f"See {args.out / REPORT_FILE}")
     return ALL_DONE if evaluation.is_complete else SOME_FAILED

@@ -9,17 +9,17 @@ from mfseg.metrics.figures import ratios
 RESAMPLES, SEED = 2000, 0
 PERCENTILES = (2.5, 97.5)
 MOST_DRAWS_AT_ONCE = 1_000_000
+ROUNDING = 1e-9
 
 
 def resample(terms: np.ndarray, groups: Sequence[object]) -> np.ndarray:
     """From terms of scores x ... x 2, the figures in each resample: RESAMPLES x ..., NaN where there is none.
 
-    All figures share the resamples, so their differences are paired. One that rests on a single group is NaN
-    throughout, since resampling would show it as certain.
+    All figures share the resamples, so their differences are paired.
     """
     numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
     count = len(numbers)
-    if count < 2:
+    if not count:
         return np.full((RESAMPLES, *terms.shape[1:-1]), np.nan)
     sums = np.zeros((count, *terms.shape[1:]))
     np.add.at(sums, [numbers[group] for group in groups], terms)
@@ -29,10 +29,10 @@ def resample(terms: np.ndarray, groups: Sequence[object]) -> np.ndarray:
         draws = random.integers(count, size=(min(step, RESAMPLES - start), count))
         weights = np.array([np.bincount(row, minlength=count) for row in draws], float)
         totals.append(np.tensordot(weights, sums, 1))
-    return np.where(np.count_nonzero(sums[..., 1], axis=0) > 1, ratios(np.concatenate(totals)), np.nan)
+    return ratios(np.concatenate(totals))
 
 
 def interval(resampled: np.ndarray) -> list[float] | None:
-    """The middle 95% of one figure's resamples."""
+    """The middle 95% of one figure's resamples. None if they are all alike, as for 5 false alarms in 5 images."""
     known = resampled[~np.isnan(resampled)]
-    return np.percentile(known, PERCENTILES).tolist() if len(known) else None
+    return np.percentile(known, PERCENTILES).tolist() if len(known) and np.ptp(known) > ROUNDING else None

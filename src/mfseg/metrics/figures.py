@@ -46,13 +46,13 @@ PER_IMAGE = {
     "dice_mean": Figure("Mean Dice", "mean Dice of the images with a lesion", lambda c: _mean(c.dice)),
     "iou_mean": Figure("Mean IoU", "mean IoU of the images with a lesion", lambda c: _mean(c.iou)),
     "miss_rate": Figure(
-        "Miss rate",
+        "Wholly missed",
         "share of the images with a lesion that got no outline",
         lambda c: _mean(c.predicted_pixels == 0, c.true_pixels > 0),
         lower_is_better=True,
     ),
     "false_alarm_rate": Figure(
-        "False alarm rate",
+        "False alarms",
         "share of the images with no lesion that got an outline",
         lambda c: _mean(c.predicted_pixels > 0, c.true_pixels == 0),
         lower_is_better=True,

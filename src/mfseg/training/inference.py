@@ -93,7 +93,7 @@ class ScoreWriter:
 
     def _add(self, evaluator: Any) -> None:
         batch, (outlines,) = evaluator.state.batch, evaluator.state.output["outlines"]
-        self.evaluation.add(batch["case"][0], outlines, batch["digest"][0])
+        self.evaluation.add(batch["case"][0], outlines)
 
     def _end(self) -> None:
         print(self.evaluation.write())
