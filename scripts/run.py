@@ -16,18 +16,20 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 STAMP = ENVIRONMENT / "installed"
+RECIPE = ("setup.cfg", "constraints.txt", "src/mfseg/label/install.py")
 
 
 def set_up() -> None:
-    recipe = b"".join((ROOT / name).read_bytes() for name in ("setup.cfg", "constraints.txt"))
+    recipe = b"".join((ROOT / name).read_bytes() for name in RECIPE)
     wanted = hashlib.sha256(recipe + os.fsencode(ROOT)).hexdigest()
     if STAMP.exists() and STAMP.read_text() == wanted:
         return
     print(f"Installing into {ENVIRONMENT}; the first time takes a few minutes.", flush=True)
     venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    install = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "-e", ".[dev]"]
-    if subprocess.run(install, cwd=ROOT).returncode:
-        sys.exit("The installation failed; pip's message is above.")
+    for step in ("pip install --quiet --no-warn-conflicts -e .[dev]", "mfseg label --install"):
+        command = [str(PROGRAMS / "python"), "-m", *step.split(), "--constraint", "constraints.txt"]
+        if subprocess.run(command, cwd=ROOT).returncode:
+            sys.exit("The installation failed; pip's message is above.")
     STAMP.write_text(wanted)
 
 
