@@ -12,13 +12,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, latency, training
+from benchmarks import commands, latency, scoring, training
 from benchmarks.timing import HEADER, Setting, machine
 
 GROUPS = {
     "latency": latency.on_cpu,
     "files": commands.many_files,
     "large": commands.large_inputs,
+    "scoring": scoring.thousand_images,
     "training": training.throughput,
     "large-training": training.beyond_memory,
     "convergence": training.convergence,

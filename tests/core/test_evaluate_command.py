@@ -1,14 +1,22 @@
 import csv
 import json
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
 
+import cv2
 import numpy as np
 import pytest
+from core.levels import level_run, write_steps
+from reading.samples import dicom, region
 
 from mfseg.cli import main
 from mfseg.errors import InputError
 from mfseg.evaluating import Evaluation
 from mfseg.models import ModelRecord
 from mfseg.outlines import Outlines
+from mfseg.segmenter import Segmenter
 from mfseg.writing import write_picture
 
 
@@ -89,3 +97,80 @@ def test_classes_are_matched_by_name(folder):
         evaluation.add(case, Outlines.from_class_map(2 * evaluation.dataset.outlines(case).class_map()))
     evaluation.write()
     assert summary(folder)["dice_mean"] == 1
+    with (folder / "out/cases_by_class.csv").open() as file:
+        assert [(row["class"], row["dice"]) for row in csv.DictReader(file)][:2] == [("cyst", ""), ("tumour", "1.0")]
+    assert [one["dice_mean"] for one in summary(folder)["by_class"].values()] == [None, 1]
+
+
+def test_distances_are_in_millimetres_only_where_there_is_a_scale(folder):
+    (folder / "data/images/=1+2.png").unlink()
+    scale = [region(0, 0, 47, 79, 0.1, 0.25)]
+    dicom(folder / "data/images/=1+2.dcm", np.full((1, 48, 80), 90, np.uint8), SequenceOfUltrasoundRegions=scale)
+    assert evaluate(folder, "--tolerance-mm", "2.5") == 0
+    found = summary(folder)
+    # The prediction is 10 columns short on the one image with a scale, and exact on the other.
+    assert [found[name] for name in ("images_in_mm", "hd95_px", "hd95_mm", "surface_dice_mm")] == [1, 5, 2.5, 1]
+    assert found["diameter_error_mm"] == pytest.approx(2.5, abs=0.1)
+
+
+def test_the_frames_of_one_patient_are_one_group(folder):
+    rows = "".join(f"images/{name}.png,p,test\n" for name in ("a&b", "c", "=1+2"))
+    (folder / "splits.csv").write_text(f"image,group,split\n{rows}")
+    evaluate(folder)
+    assert summary(folder)["intervals"]["dice_mean"] == pytest.approx([2 / 3, 1])
+    evaluate(folder, "--splits", str(folder / "splits.csv"))
+    assert (summary(folder)["groups"], summary(folder)["intervals"]["dice_mean"]) == (1, None)
+
+
+def test_the_page_stands_alone_and_names_stay_text(folder):
+    for place in ("data/images", "data/masks", "theirs"):
+        (folder / place / "c.png").rename(folder / place / "\"><script src='x'>.png")
+    evaluate(folder)
+    page = (folder / "out/report.html").read_text()
+    tree = ElementTree.fromstring(re.sub("<(!doctype|meta)[^>]*>", "", page))
+    assert "<script src='x'>" in "".join(tree.itertext()) and tree.find(".//script") is None
+    links = [element.get("href") for element in tree.iter() if element.get("href")]
+    assert sorted(link[:2] for link in links) == ["#i"] * 3 + ["da"] * 3
+    assert "M0 10 0 19 19 19 19 10z" in [path.get("d") for path in tree.iter("path")]
+    evaluate(folder, "--no-pictures")
+    assert "data:image" not in (folder / "out/report.html").read_text()
+
+
+def test_a_mask_of_noise_does_not_swell_the_page(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 2, (400, 400), np.uint8) * 255
+    for place in ("data/images", "data/masks", "theirs"):
+        write_picture(tmp_path / place / "a.png", noise)
+    evaluate(tmp_path, "--no-pictures")
+    assert (tmp_path / "out/report.html").stat().st_size < 200_000
+
+
+@pytest.mark.parametrize("words", [["--accurate"], ["--tolerance-px", "nan"], ["--threads", "-1"]])
+def test_senseless_options_are_refused(folder, words):
+    assert evaluate(folder, *words) == 2
+
+
+def test_seen_images_are_known_as_jpegs_and_never_segmented(tmp_path, monkeypatch, capsys):
+    data = write_steps(tmp_path / "data")
+    run = level_run(tmp_path / "run", data, 150, tested=[6, 7])
+    for image in list(data.glob("images/*")):
+        write_picture(image.with_suffix(".jpg"), cv2.imread(image))
+        image.unlink()
+    calls, call = [], Segmenter.__call__
+    monkeypatch.setattr(Segmenter, "__call__", lambda *given: calls.append(1) or call(*given))
+    command = ["evaluate", str(data), "--model", str(run), "--out", str(tmp_path / "out")]
+    assert main([*command, "--accurate"]) == 0
+    found = summary(tmp_path)
+    assert (found["images"], found["images_left_out_as_seen"], len(calls), found["accurate"]) == (2, 6, 2, True)
+    (tmp_path / "splits.csv").write_text("image,split\nimages/0.jpg,test\nimages/7.jpg,test")
+    assert main([*command, "--splits", str(tmp_path / "splits.csv")]) == 0
+    for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text()):
+        assert "trained or chosen on 1 of these images" in text
+
+
+def test_a_runs_report_has_its_curves_and_needs_no_torch(tmp_path):
+    data = write_steps(tmp_path / "data")
+    run = level_run(tmp_path / "run", data, 150)
+    script = "import sys, mfseg.cli; mfseg.cli.main(); assert not {'torch', 'mlflow'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script, "compare", run, "--out", tmp_path / "out"], check=True)
+    page = (tmp_path / "out/scores/1-run/report.html").read_text()
+    assert "kept epoch 2" in page and "Attention" not in page

@@ -15,9 +15,11 @@ from monai.metrics import (
     get_confusion_matrix,
 )
 
+from benchmarks.scoring import with_mfseg, with_monai
 from mfseg.metrics import Tally, breakdown, score_image, selection_score, summarise, tally
 from mfseg.metrics.figures import ratios, terms_of
 from mfseg.outlines import Outline, Outlines
+from mfseg.phantoms import phantom
 
 
 def drawn(row):
@@ -145,3 +147,9 @@ def test_every_class_agrees_with_monai(seed, spacing):
         names = ("accuracy", "sensitivity", "specificity", "precision")
         monai_figures = [compute_confusion_matrix_metric(name, matrix).item() for name in names]
         assert ratios(terms_of([score], names))[0] == pytest.approx(monai_figures)
+
+
+def test_the_benchmarks_two_sides_do_the_same_work():
+    masks = [phantom(np.random.default_rng(seed), (48, 80))[1].astype(np.uint8) for seed in range(6)]
+    pairs = [(mask, np.roll(mask, 3, axis=1)) for mask in masks if mask.any()]
+    assert with_mfseg(pairs) == pytest.approx(with_monai(pairs), rel=1e-4)

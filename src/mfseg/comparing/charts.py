@@ -9,7 +9,7 @@ from mfseg.metrics import FIGURES
 from mfseg.report.charts import RIGHT, TOP, WIDTH, Axis, across, drawing, plot, text, upward
 from mfseg.report.markup import Markup, tag
 
-BUBBLES_HEIGHT, LARGEST_RADIUS, LEAST_RADIUS = 320, 26, 3
+BUBBLES_HEIGHT, LARGEST_RADIUS, LEAST_RADIUS = 320, 34, 3
 ROW_HEIGHT, NAMES_WIDTH, LONGEST_NAME = 30, 150, 22
 LETTER_WIDTH, LINE_HEIGHT = 7, 13
 

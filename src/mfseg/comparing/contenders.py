@@ -1,6 +1,5 @@
 """Sorting runs into the rows of a comparison, and making sure that all were scored on the same cases."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -52,7 +51,7 @@ class Contender:
 def contenders_from(runs: Sequence[Run]) -> list[Contender]:
     """In the order given. Refuses runs that were scored on different cases."""
     rows = _gathered(runs, _is_repeat_of)
-    names = [_name(row) for row in rows]
+    names = [row[0].origin.variant or some(dict.fromkeys(run.origin.name for run in row), 1) for row in rows]
     contenders = [
         Contender(name if names.count(name) == 1 else row[0].source, list(map(Repeat, _gathered(row, _is_fold_of))))
         for name, row in zip(names, rows, strict=True)
@@ -84,14 +83,6 @@ def _is_fold_of(run: Run, other: Run) -> bool:
     """Folds that were all scored on one held-out set are repeats, and are not pooled."""
     names = {case.name for case in run.scores.cases}
     return run.origin.seed == other.origin.seed and names.isdisjoint(case.name for case in other.scores.cases)
-
-
-def _name(row: Sequence[Run]) -> str:
-    names = [run.origin.name for run in row]
-    if row[0].origin.variant or len(set(names)) == 1:
-        return row[0].origin.variant or names[0]
-    start = os.path.commonprefix(names)  # noqa: RUF071
-    return f"{start}*" if len(start) > 2 else some(names, 1)
 
 
 def _content(case: ScoredCase) -> tuple[str, str]:

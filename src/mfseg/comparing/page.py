@@ -39,7 +39,7 @@ def write_comparison(path: Path, ranking: Ranking, folders: Sequence[Path]) -> N
     write_page(
         path,
         f"Comparison on {ranking.standings[0].contender.runs[0].scores.data.name}",
-        tag("p.quiet", f"{ranking.cases} {legend(ranking)} Below each figure is its 95% interval over groups."),
+        tag("p.quiet", f"{ranking.cases} {legend(ranking)} Below each figure is its 95% interval."),
         [tag("p.caution", remark) for remark in ranking.remarks],
         _figures(ranking, colours),
         _differences(ranking, colours) if len(ranking.standings) > 1 else None,
@@ -63,23 +63,25 @@ def _figures(ranking: Ranking, colours: Mapping[str, str]) -> Markup:
         [
             [_named(one, colours), tag("small", counted(len(one.contender.repeats), "repeat"))],
             *(cell(one, name) for name in ranking.shown),
-            *(cost_text(one, name) for name in costs),
+            *([[tag("small", f"{cost_text(one, name)} {unit}") for name, unit in costs.items()]] if costs else []),
         ]
         for one in ranking.standings
     )
-    return table(["", *(FIGURES[name].title for name in ranking.shown), *costs.values()], rows)
+    return table(["", *(FIGURES[name].title for name in ranking.shown), *(["Cost"] if costs else [])], rows)
 
 
 def _differences(ranking: Ranking, colours: Mapping[str, str]) -> Markup:
     def cell(one: Standing, name: str) -> list[Any]:
-        value, bounds = bounded(name, one.differences[name], "+")
-        return [tag(f"span.{one.verdict(name)}", f"{one.verdict(name)} {value}"), tag("small", bounds)]
+        change = one.differences[name]
+        value, bounds = bounded(name, change, "+")
+        return [tag(f"span.{change.verdict}", f"{change.verdict} {value}"), tag("small", bounds)]
 
     others = [one for one in ranking.standings if one.differences]
     rows = ([_named(one, colours), *(cell(one, name) for name in ranking.shown)] for one in others)
     explanation = (
-        "Paired on the same cases. Better or worse means that the 95% interval leaves out 0. It allows for the choice "
-        "of cases, but not for other seeds or for making many comparisons."
+        "Paired on the same cases. Better or worse means that the 95% interval leaves out 0 and, where there "
+        "are repeats, that the difference is over twice their standard error. Among many differences, some will pass "
+        "by chance."
     )
     header = ["", *(FIGURES[name].title for name in ranking.shown)]
     return section(f"Differences from {ranking.baseline}", explanation, table(header, rows))

@@ -1,16 +1,18 @@
 """Each row's figures, their spread over repeats, and their paired differences from a baseline."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
 import numpy as np
 
 from mfseg.comparing.contenders import Contender, Repeat
+from mfseg.data.problems import some
 from mfseg.errors import MfsegError
 from mfseg.metrics import FIGURES
 from mfseg.metrics.bootstrap import interval, resample
-from mfseg.metrics.figures import or_none, ratios, terms_of
+from mfseg.metrics.figures import ratios, terms_of
 from mfseg.report.text import counted, headlines
 
 
@@ -29,23 +31,23 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Difference(Estimate):
+    """`verdict` is better or worse if neither the choice of cases nor that of seeds is likely to explain it."""
+
+    verdict: str = ""
+
+
+@dataclass(frozen=True)
 class Standing:
     """`differences` is empty for the baseline."""
 
     contender: Contender
     figures: dict[str, Estimate]
-    differences: dict[str, Estimate]
+    differences: dict[str, Difference]
 
     @property
     def name(self) -> str:
         return self.contender.name
-
-    def verdict(self, figure: str) -> str:
-        """Better or worse than the baseline, if the interval of the difference leaves out 0."""
-        bounds = self.differences[figure].bounds if self.differences else None
-        if bounds is None or bounds[0] <= 0 <= bounds[1]:
-            return ""
-        return "worse" if (bounds[0] > 0) == FIGURES[figure].lower_is_better else "better"
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,7 @@ def check_figure(name: str) -> None:
 
 def rank(contenders: Sequence[Contender], by: str, baseline: str | None, remarks: Sequence[str]) -> Ranking:
     rows = [contender.name for contender in contenders]
-    if (baseline := baseline or rows[0]) not in rows:
-        raise MfsegError(f"no row is called {baseline!r}; choose the baseline from {', '.join(rows)}")
+    baseline = _row_called(baseline, contenders) if baseline else rows[0]
     summaries = [run.scores.summary for contender in contenders for run in contender.runs]
     one_tolerance = all(summary["tolerance"] == summaries[0]["tolerance"] for summary in summaries)
     names = [name for name in FIGURES if one_tolerance or not name.startswith("surface_dice")]
@@ -88,7 +89,7 @@ def rank(contenders: Sequence[Contender], by: str, baseline: str | None, remarks
         Standing(
             contender,
             {name: measured[row][name][0] for name in names},
-            {name: _difference(measured[row][name], measured[baseline][name]) for name in names if row != baseline},
+            {name: _difference(name, measured[row], measured[baseline]) for name in names if row != baseline},
         )
         for row, contender in zip(rows, contenders, strict=True)
     ]
@@ -103,6 +104,15 @@ def rank(contenders: Sequence[Contender], by: str, baseline: str | None, remarks
 
 
 Measured = tuple[Estimate, np.ndarray]
+
+
+def _row_called(name: str, contenders: Sequence[Contender]) -> str:
+    """A row also answers to the name or path of any of its runs."""
+    rows = {called: one.name for one in contenders for run in one.runs for called in (run.origin.name, run.source)}
+    rows |= {one.name: one.name for one in contenders}
+    if (row := rows.get(name) or rows.get(name.rstrip("/"))) is None:
+        raise MfsegError(f"no row is called {name!r}; choose the baseline from {some(one.name for one in contenders)}")
+    return row
 
 
 def _groups(repeat: Repeat) -> list[tuple[int, str]]:
@@ -125,9 +135,15 @@ def _measure(contender: Contender, names: Sequence[str], groups: Sequence[object
     return measured
 
 
-def _difference(one: Measured, baseline: Measured) -> Estimate:
-    ours, theirs = np.array([one[0].value, baseline[0].value], float)
-    return Estimate(or_none(ours - theirs), interval(one[1] - baseline[1]))
+def _difference(figure: str, row: Mapping[str, Measured], baseline: Mapping[str, Measured]) -> Difference:
+    (ours, our_resamples), (theirs, their_resamples) = row[figure], baseline[figure]
+    if ours.value is None or theirs.value is None:
+        return Difference(None, None)
+    value, bounds = ours.value - theirs.value, interval(our_resamples - their_resamples)
+    seed_error = math.hypot(*((one.spread or 0) / math.sqrt(len(one.repeats)) for one in (ours, theirs)))
+    if bounds is None or bounds[0] <= 0 <= bounds[1] or abs(value) <= 2 * seed_error:
+        return Difference(value, bounds)
+    return Difference(value, bounds, verdict="worse" if (value > 0) == FIGURES[figure].lower_is_better else "better")
 
 
 def _remarks(contender: Contender) -> Iterator[str]:

@@ -21,8 +21,8 @@ def table_text(ranking: Ranking) -> str:
     for one in ranking.standings:
         values = (with_spread(name, one.figures[name]) for name in names)
         figures.append([one.name, str(len(one.contender.repeats)), *values, *(cost_text(one, name) for name in costs)])
-        change = bounded(by, one.differences[by], "+") if one.differences else ("", "")
-        differences.append([one.name, *bounded(by, one.figures[by]), *change, one.verdict(by)])
+        change = [*bounded(by, one.differences[by], "+"), one.differences[by].verdict] if one.differences else [""] * 3
+        differences.append([one.name, *bounded(by, one.figures[by]), *change])
     tables = [aligned(figures, "<" + ">" * (len(figures[0]) - 1)), "", aligned(differences, "<><><<")]
     return "\n".join([*ranking.remarks, f"{ranking.cases} {legend(ranking)}", "", *tables])
 
@@ -56,7 +56,7 @@ def write_tables(out: Path, ranking: Ranking) -> None:
     rows = [_row(one) for one in ranking.standings]
     write_csv(out / TABLE_FILE, list(rows[0]), rows)
     differences = (
-        (one.name, ranking.baseline, name, change.value, *(change.bounds or (None, None)), one.verdict(name))
+        (one.name, ranking.baseline, name, change.value, *(change.bounds or (None, None)), change.verdict)
         for one in ranking.standings
         for name, change in one.differences.items()
     )

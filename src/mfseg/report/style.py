@@ -19,10 +19,10 @@ li { overflow-wrap: anywhere; }
 .cards b { display: block; font-size: 1.9em; line-height: 1.2; }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
-td, th { border-bottom: 1px solid #e2e7ed; padding: .3em .6em; text-align: right; white-space: nowrap;
+td, th { border-bottom: 1px solid #e2e7ed; padding: .3em .5em; text-align: right; white-space: nowrap;
   vertical-align: top; }
 th { vertical-align: bottom; white-space: normal; }
-td:first-child, th:first-child { text-align: left; white-space: normal; min-width: 11em; overflow-wrap: anywhere; }
+td:first-child, th:first-child { text-align: left; white-space: normal; min-width: 9em; overflow-wrap: anywhere; }
 td small, th small, .line { display: block; }
 .family td { background: #f3f6f9; font-weight: 600; }
 .better { color: #00704f; font-weight: 600; } .worse { color: #b34700; font-weight: 600; }
