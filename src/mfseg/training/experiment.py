@@ -11,7 +11,6 @@ from statistics import fmean
 from typing import Any
 
 import cv2
-from monai.bundle import ConfigParser
 from torch.distributed import is_torchelastic_launched
 
 from mfseg.bundles import BUNDLES, NETWORKS
@@ -19,17 +18,19 @@ from mfseg.data import find_dataset, split
 from mfseg.errors import REFUSALS, InputError, MfsegError
 from mfseg.evaluating import Evaluation
 from mfseg.files import write_json
+from mfseg.runs import SCORES_FOLDER, STATE_FILE, read_config, read_state
+from mfseg.scored import SUMMARY_FILE
 from mfseg.segmenter import load
 from mfseg.training.configs import path_setting
 from mfseg.training.data import describe
 from mfseg.training.folds import k_folds, with_parts
 from mfseg.training.launch import train
-from mfseg.training.run_folder import STATE_FILE, AlreadyFinished, output_folder, read_state, refuse_other_files
+from mfseg.training.run_folder import AlreadyFinished, output_folder, refuse_other_files
 from mfseg.training.store import ARTIFACTS
 from mfseg.training.tracking import Membership, Tracker
 from mfseg.training.variants import Variant, variant
 
-ID_FILE, TABLES, COMPARISON, SCORES = "experiment.json", "splits", "comparison", "scores"
+ID_FILE, TABLES, COMPARISON = "experiment.json", "splits", "comparison"
 SEEDS, SPLIT_SEED = 3, 0
 
 
@@ -65,9 +66,12 @@ class Experiment:
         shared = {"network": NETWORKS[0], "seeds": 1 if folds else SEEDS, **settings}
         self.variants = [variant(name, own, shared) for name, own in variants.items()]
         self.data, self.out, self.score_on = data, output_folder(out, data), score_on
-        self.settings = ConfigParser.load_config_file(BUNDLES / NETWORKS[0] / "configs/train.yaml") | shared
+        self.settings = read_config(BUNDLES / NETWORKS[0]) | shared
         if not (self.out / ID_FILE).exists():
             refuse_other_files(self.out, "an experiment's")
+        if isinstance(threads := self.settings["threads"], int):
+            cv2.setNumThreads(threads)
+        self.dataset = find_dataset(data, **self.settings["data_options"])
         self.divisions = self._divide(folds)
         self.id = json.loads((self.out / ID_FILE).read_bytes())["id"]
 
@@ -95,9 +99,7 @@ class Experiment:
         return [folder for folders in finished.values() for folder in folders], failures
 
     def _divide(self, folds: int | None) -> list[Division]:
-        if isinstance(threads := self.settings["threads"], int):
-            cv2.setNumThreads(threads)
-        dataset, given = find_dataset(self.data, **self.settings["data_options"]), self.settings["splits"]
+        dataset, given = self.dataset, self.settings["splits"]
         whole = split(dataset, given and path_setting("splits", given), SPLIT_SEED)
         for problem in whole.problems:
             print(problem, file=sys.stderr)
@@ -127,13 +129,13 @@ class Experiment:
                 raise InputError(folder, "it was trained on other data or another split; use a new folder") from None
 
     def _score(self, division: Division, folder: Path, member: Membership, earlier: list[Path]) -> None:
-        state, scores = read_state(folder), folder / SCORES
-        if state.get("scored_on") == self.score_on and (scores / "summary.json").exists():
+        state, scores = read_state(folder), folder / SCORES_FOLDER
+        if state.get("scored_on") == self.score_on and (scores / SUMMARY_FILE).exists():
             return
         # Until they are all written, the scores there are of neither kind.
         write_json(folder / STATE_FILE, state | {"scored_on": None})
         segment = load(folder)
-        evaluation = Evaluation(self.data, division.scored, scores, self.settings["data_options"], segment.record)
+        evaluation = Evaluation(self.dataset, division.scored, scores, {}, segment.record, folder)
         evaluation.add_model(segment)
         evaluation.write()
         if run_id := state["mlflow_run"]:
@@ -144,8 +146,8 @@ class Experiment:
         write_json(folder / STATE_FILE, state | {"scored_on": self.score_on})
 
     def _figures(self, folder: Path) -> dict[str, float]:
-        summary = json.loads((folder / SCORES / "summary.json").read_bytes())
-        return {f"{self.score_on}_{name}": value for name, value in summary.items() if isinstance(value, int | float)}
+        summary = json.loads((folder / SCORES_FOLDER / SUMMARY_FILE).read_bytes())
+        return {f"{self.score_on}_{name}": value for name, value in summary.items() if type(value) in (int, float)}
 
     def _means(self, folders: list[Path]) -> dict[str, float]:
         runs = [self._figures(one) | {"latency_ms": read_state(one)["cost"]["latency_ms"]} for one in folders]

@@ -1,7 +1,7 @@
 """The folder that a training writes: while it runs, a checkpoint; when it ends, a complete MONAI bundle."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from filelock import FileLock, Timeout
 
 from mfseg.bundles import BUNDLES
 from mfseg.errors import InputError
-from mfseg.files import write_json, write_text
+from mfseg.files import write_csv, write_json, write_text
 from mfseg.models import FORMAT_VERSION, ModelRecord, check_version
+from mfseg.runs import CONFIG_FILE, HISTORY_FILE, SPLITS_FILE, STATE_FILE, read_state
 from mfseg.training.configs import path_setting, running_workflow
 from mfseg.training.ranks import rank_count
 
-STATE_FILE, LOCK_FILE = "run.json", ".lock"
-SPLITS_FILE, HISTORY_FILE, CHECKPOINT_FILE = "splits.csv", "history.csv", "checkpoint.pt"
+LOCK_FILE, CHECKPOINT_FILE = ".lock", "checkpoint.pt"
 COPIED_FILES = ("LICENSE", "docs/README.md", "configs/logging.conf", "configs/evaluate.yaml", "configs/inference.yaml")
 # Where things lie, and what they run on, may change between one start of a run and the next.
 CIRCUMSTANCES = {
@@ -65,6 +65,9 @@ class RunFolder:
         self.state |= facts
         write_json(self.path / STATE_FILE, self.state)
 
+    def write_history(self, rows: Sequence[Mapping[str, float]]) -> None:
+        write_csv(self.path / HISTORY_FILE, list(dict.fromkeys(name for row in rows for name in row)), rows)
+
     def write_bundle(self, record: ModelRecord, scores: Mapping[str, float]) -> None:
         for name in COPIED_FILES:
             write_text(self.path / name, (BUNDLES / self.bundle / name).read_text(encoding="utf-8"))
@@ -75,7 +78,7 @@ class RunFolder:
             "membership": None,
             "tracking_uri": None,  # It may hold a password.
         }
-        write_text(self.path / "configs/train.yaml", yaml.safe_dump(config, sort_keys=False))
+        write_text(self.path / CONFIG_FILE, yaml.safe_dump(config, sort_keys=False))
         metadata = self.config["_meta_"] | {"eval_metrics": scores}
         formats = metadata["network_data_format"]
         formats["inputs"]["image"]["spatial_shape"] = [record.size, record.size]
@@ -90,6 +93,9 @@ class RunFolder:
             refuse_other_files(self.path, "a run's")
             return {}
         state = read_state(self.path)
+        if not state.keys() >= {"format_version", "finished", "settings"}:
+            raise InputError(self.path / STATE_FILE, "it is damaged, or not mfseg's")
+        check_version(state["format_version"], self.path)
         finished, settings = state["finished"], state["settings"]
         if not finished and not (self.path / CHECKPOINT_FILE).exists():
             return {}  # It stopped before its first epoch ended, so there is nothing to lose.
@@ -113,13 +119,3 @@ def output_folder(out: Path, data: Path) -> Path:
 def refuse_other_files(folder: Path, whose: str) -> None:
     if any(not entry.name.startswith(".") for entry in folder.glob("*")):
         raise InputError(folder, f"it holds files that are not {whose}; use a new or empty folder")
-
-
-def read_state(folder: Path) -> dict[str, Any]:
-    try:
-        state = json.loads((folder / STATE_FILE).read_bytes())
-        version, _, _ = state["format_version"], state["finished"], state["settings"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(folder / STATE_FILE, "it is damaged, or not mfseg's") from error
-    check_version(version, folder)
-    return state

@@ -12,8 +12,9 @@ from PIL import Image
 
 from mfseg.errors import MfsegError
 from mfseg.export import export_onnx
-from mfseg.files import replacing, write_csv, write_text
+from mfseg.files import replacing, write_text
 from mfseg.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from mfseg.runs import SPLITS_FILE
 from mfseg.segmenter import load
 from mfseg.training.cache import CachedCases
 from mfseg.training.configs import running_workflow
@@ -22,7 +23,7 @@ from mfseg.training.data import TrainingData, describe
 from mfseg.training.history import History
 from mfseg.training.logged_settings import logged_settings
 from mfseg.training.ranks import gathered, is_leader, rank_count, unwrapped
-from mfseg.training.run_folder import CHECKPOINT_FILE, HISTORY_FILE, SPLITS_FILE, RunFolder
+from mfseg.training.run_folder import CHECKPOINT_FILE, RunFolder
 from mfseg.training.tracking import Tracker
 from mfseg.training.weights import TrainedModel, load_tensors
 from mfseg.writing import overlay
@@ -88,7 +89,7 @@ class Session:
 
     def _save_epoch(self) -> None:
         rows = self.history.rows
-        write_csv(self.folder.path / HISTORY_FILE, list(dict.fromkeys(name for row in rows for name in row)), rows)
+        self.folder.write_history(rows)
         state = {name: part.state_dict() for name, part in self._parts().items()}
         with replacing(self.folder.path / CHECKPOINT_FILE) as draft:
             torch.save(state | {"moments": self.trainer.optimizer.state_dict()["state"]}, draft)

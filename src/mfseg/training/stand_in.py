@@ -15,7 +15,6 @@ def _plain(network: nn.Module, inputs: Any, outputs: Any) -> Any:
     if isinstance(outputs, Tensor):
         # DynUNet stacks its deep supervision along a new axis.
         return list(outputs.unbind(1)) if outputs.ndim == 5 else outputs
-    if isinstance(outputs, list | tuple):
-        maps = [one for one in outputs if isinstance(one, Tensor) and one.ndim == 4]
-        return maps if network.training else maps[0]
+    if isinstance(outputs, list | tuple) and not network.training:
+        return outputs[0]
     return outputs
