@@ -90,10 +90,9 @@ class Server:
         return self.ask("GET", path, params=query).json()
 
     def saved(self, reply):
-        path = (
-            self.scratch / f"{os.urandom(4).hex()}{''.join(Path(reply.headers['content-disposition']).suffixes[-2:])}"
-        )
-        path = path.with_name(path.name.rstrip('"'))
+        suffix = ".nrrd" if reply.content.startswith(b"NRRD") else ".nii.gz"
+        assert reply.headers["content-disposition"].rstrip('"').endswith(suffix)
+        path = self.scratch / f"{os.urandom(4).hex()}{suffix}"
         path.write_bytes(reply.content)
         return path
 

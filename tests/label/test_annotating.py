@@ -82,6 +82,7 @@ def drawn_on(volume):
 
 def test_files_are_listed_as_they_are(server, formats):
     write_picture(formats / "plain_mask.png", np.pad(np.full((20, 20), 255, np.uint8), [(4, 40), (60, 16)]))
+    dicom(formats / "outlines.dcm", np.zeros((1, *SHAPE), np.uint8), Modality="SEG")
     (formats / "notes.txt").write_text("not an image")
     objects = server.get("/datastore/", output="all")["objects"]
     listed = {image: entry["image"]["info"]["name"] for image, entry in objects.items() if image.startswith("extra/")}

@@ -2,10 +2,11 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from label.serving import SHAPE, add_phantoms
+from label.serving import SHAPE, add_phantoms, voxels
 from reading.samples import dicom
 
 import mfseg
@@ -23,6 +24,7 @@ from mfseg.phantoms import phantom
 from mfseg.seen import image_digest
 from mfseg.segmenter import Segmenter
 from mfseg.writing import write_picture
+from peers.stock_label import StockTask
 
 RECORD = ModelRecord({"_target_": "mfseg.networks.MFLUnet", "variant": "paper"}, 64, "unit", ["lesion"], 0.5, 0, [])
 
@@ -132,3 +134,11 @@ def test_the_client_hears_when_the_model_is_for_another_modality(tmp_path):
     segmenter = Segmenter(dark_parts, replace(RECORD, modalities=["US"]))
     _, facts = outline(segmenter, tmp_path / "a.dcm", {"output": "json"}, tmp_path)
     assert facts["warnings"] == [segmenter.caution(mfseg.read(tmp_path / "a.dcm"))] and "CT" in facts["warnings"][0]
+
+
+def test_the_benchmarks_peer_does_the_whole_job(tmp_path):
+    add_phantoms(tmp_path, 1)
+    file, _ = StockTask()({"image": str(tmp_path / "0-0.png"), "result_extension": ".nrrd", "result_dtype": "uint8"})
+    mask = voxels(file)
+    Path(file).unlink()
+    assert mask.shape == SHAPE and mask.dtype == np.uint8 and mask.max() <= 1

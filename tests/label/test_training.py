@@ -12,6 +12,8 @@ from mlflow import MlflowClient
 
 import mfseg
 from mfseg.cli import main
+from mfseg.phantoms import write_phantoms
+from mfseg.training import train
 from mfseg.training.store import store_uri
 
 
@@ -76,12 +78,9 @@ def test_a_training_can_be_stopped(server, beginning):
 
 
 def test_killed_mid_way_it_loses_nothing_and_carries_on_under_monai_labels_own_command(tmp_path):
-    from mfseg.phantoms import write_phantoms
-    from mfseg.training import train
-
-    write_phantoms(tmp_path / "data", 24, seed=7, shape=(64, 96))
+    write_phantoms(tmp_path / "data", 8, seed=7, shape=(64, 96))
     train("mfanet", tmp_path / "data", given := tmp_path / "given", epochs=1, size=64)
-    truth = add_phantoms(studies := tmp_path / "studies", 30)
+    truth = add_phantoms(studies := tmp_path / "studies", 60)
     with Server.of_mfseg(studies, tmp_path, "--model", given) as server:
         assert server.stats()["model"] == str(given)
         for image, mask in truth.items():

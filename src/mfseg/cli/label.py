@@ -4,6 +4,8 @@ import argparse
 import shutil
 import socket
 import sys
+from contextlib import redirect_stdout
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 
@@ -75,6 +77,9 @@ def _serve(args: argparse.Namespace) -> None:
 
     from monailabel.main import Main
 
+    # It would announce that any origin is allowed, which our guard makes untrue.
+    with redirect_stdout(None):
+        import_module("monailabel.app")
     main = Main("WARNING")
     options = main.args_parser().parse_args(["start_server", "--verbose", "WARNING"])
     conf = {key: str(value) for key in ("threads", "allow_host", "allow_origin") if (value := getattr(args, key))}

@@ -45,6 +45,7 @@ class LesionApp(MONAILabelApp):
         # Uploads then land inside the studies folder, and no other path needs to be trusted.
         tempfile.tempdir = str(self.served.studies.scratch)
         adapt(listed(self.conf.get("allow_host")), listed(self.conf.get("allow_origin")))
+        logging.getLogger("timeloop").disabled = True
         super().on_init_complete()
 
     def init_datastore(self) -> StudiesDatastore:

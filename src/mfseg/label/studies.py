@@ -18,9 +18,9 @@ from mfseg.data.masks import mask_likeness
 from mfseg.data.pairing import without_masks
 from mfseg.errors import InputError, MfsegError
 from mfseg.files import replacing, spelling, write_json
-from mfseg.reading import find_images
+from mfseg.reading import NotAnImage, find_images, open_scan
 from mfseg.reading.folders import image_stem
-from mfseg.reading.formats import format_of, is_segmentation
+from mfseg.reading.formats import format_of
 from mfseg.writing.layout import without_results
 
 logger = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Studies:
         self._server_lock = FileLock(self.state / "server.lock", is_singleton=True, thread_local=False)
         self._images: dict[str, Path] = {}
         self._labels: dict[str, dict[str, Path]] = {}
+        self._passed_over: set[str] = set()
         self._listed_until = 0.0
 
     def claim(self) -> None:
@@ -87,11 +88,10 @@ class Studies:
         with FileLock(self.state / "ids.lock"):
             known = read_state(self.state / "ids.json", {})
             ids = known | (adding or {})
-            ids |= _new_ids(_unknown_scans(images, ids), ids)
-            ids |= dict.fromkeys(images.keys() - ids.keys())
+            ids |= _new_ids(self._new_scans(images, ids), ids)
             if ids != known:
                 write_json(self.state / "ids.json", ids)
-        self._images = {ids[name]: path for name, path in images.items() if _is_id(ids[name])}
+        self._images = {ids[name]: path for name, path in images.items() if _is_id(ids.get(name, ""))}
         labels: dict[str, dict[str, Path]] = {}
         for name in sorted(files.keys() - images.keys()):
             tag, _, file = name.removeprefix(f"{LABELS}/").partition("/")
@@ -129,11 +129,17 @@ class Studies:
         self.refresh()
         path = self.root / (image_id + suffix)
         ids = read_state(self.state / "ids.json", {})
-        if path.exists() or _folded(image_id) in {_folded(one) for one in ids.values() if one}:
+        if path.exists() or _folded(image_id) in map(_folded, ids.values()):
             raise MfsegError(f"the id {image_id!r} is taken; give the image another name")
         with replacing(path) as draft:
             shutil.copyfile(source, draft)
         self.refresh(adding={path.name: image_id})
+
+    def _new_scans(self, files: dict[str, Path], ids: dict[str, str]) -> list[str]:
+        new = [name for name in files if name not in ids and name not in self._passed_over]
+        others = set(without_masks(list(files.values()))) if new else set()
+        self._passed_over |= {name for name in new if _is_no_scan(files[name], files[name] not in others)}
+        return [name for name in new if name not in self._passed_over]
 
     def _in_series(self, uid: str) -> list[str]:
         import pydicom
@@ -155,19 +161,20 @@ def read_state(path: Path, default: Any) -> Any:
         raise InputError(path, f"it is damaged ({error})") from error
 
 
-def _unknown_scans(files: dict[str, Path], ids: dict[str, str | None]) -> list[str]:
-    """The files that are new, less the masks of other images."""
-    new = [name for name in files if name not in ids]
-    scans = set(without_masks(list(files.values()))) if new else set()
-    return [
-        name
-        for name in new
-        if (files[name] in scans or not mask_likeness(files[name])) and not is_segmentation(files[name])
-    ]
+def _is_no_scan(path: Path, is_called_mask: bool) -> bool:
+    """A mask, or DICOM such as a report. A damaged file stays listed, so that opening it says why."""
+    if is_called_mask and mask_likeness(path):
+        return True
+    try:
+        if format_of(path) == "dicom":
+            open_scan(path)
+    except (InputError, OSError) as error:
+        return isinstance(error, NotAnImage)
+    return False
 
 
-def _new_ids(files: list[str], ids: dict[str, str | None]) -> dict[str, str]:
-    taken = {_folded(one) for one in ids.values() if one}
+def _new_ids(files: list[str], ids: dict[str, str]) -> dict[str, str]:
+    taken = set(map(_folded, ids.values()))
     stems = {file: str(PurePosixPath(file).with_name(image_stem(PurePosixPath(file).name))) for file in files}
     wanted = Counter(map(_folded, stems.values()))
     new = {}
@@ -178,9 +185,9 @@ def _new_ids(files: list[str], ids: dict[str, str | None]) -> dict[str, str]:
     return new
 
 
-def _is_id(name: str | None) -> bool:
+def _is_id(name: str) -> bool:
     """Labels are filed under their image's id, so it must stay inside a folder."""
-    return name is not None and "\0" not in name and all(part and part[0] != "." for part in name.split("/"))
+    return "\0" not in name and all(part and part[0] != "." for part in name.split("/"))
 
 
 def _folded(name: str) -> str:
