@@ -34,6 +34,10 @@ def decode(outputs: Mapping[str, np.ndarray], placement: Placement, threshold: f
     return Outlines(placement.shape, sorted(filter(None, lesions), key=lambda lesion: -lesion.score))
 
 
+def is_same_lesion(one: Outline, other: Outline) -> bool:
+    return one.shared_area(other) >= SAME_MASK_SHARE * min(one.area, other.area)
+
+
 def _connected_parts(logits: np.ndarray, placement: Placement, threshold: float) -> Iterator[Outline | None]:
     for index, own in enumerate(logits):
         # Where classes compete, the strongest takes the cell.
@@ -71,7 +75,7 @@ def _detections(
         # A stray piece would add little area, but could double the lesion's diameter.
         parts = pieces(logits > 0, label=int(scores[:, anchor].argmax()) + 1)
         cells = max(parts, key=lambda part: part.area, default=None)
-        if cells and all(cells.shared_area(other) < SAME_MASK_SHARE * min(cells.area, other.area) for other in taken):
+        if cells and not any(is_same_lesion(cells, other) for other in taken):
             taken.append(cells)
             yield placement.enlarge(cells, logits, float(best[anchor]))
 

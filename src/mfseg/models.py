@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,12 @@ FORMAT_VERSION = 1
 ONNX_FILE = Path("models/model.onnx")
 WEIGHTS_FILE = Path("models/model.pt")
 RECORD_FILE = Path("models/model.json")
+METADATA_FILE = Path("configs/metadata.json")
 CARD_FILE = Path("docs/README.md")
 RECORD_KEY = "mfseg"
 SHIPPED = "shipped"
+# "Other" and "secondary capture" are what converters write for any picture.
+UNTELLING_MODALITIES = (None, "OT", "SC")
 UNFINISHED = (
     f"it is not the folder of a finished run, as it holds no {ONNX_FILE.as_posix()}; "
     "if training was stopped, run the same command to finish it"
@@ -39,6 +42,12 @@ class ModelRecord:
     box_margin: float
     seen: list[str]
     modalities: list[str] = field(default_factory=list)
+
+    def caution(self, modality: str | None) -> str | None:
+        if not self.modalities or modality in (*self.modalities, *UNTELLING_MODALITIES):
+            return None
+        made_for = " or ".join(self.modalities)
+        return f"its DICOM modality is {modality}, but the model was made for {made_for}: do not trust the outlines"
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
@@ -91,7 +100,14 @@ def find_onnx(model: str | Path) -> Path:
 
 
 def read_record(folder: Path) -> ModelRecord:
-    return ModelRecord.from_json((folder / RECORD_FILE).read_bytes(), folder)
+    record = ModelRecord.from_json((folder / RECORD_FILE).read_bytes(), folder)
+    if record.seen or not (folder / ONNX_FILE).is_file():
+        return record
+    from mfseg.runtime import open_runtime
+
+    # To save room, a shipped model keeps its digests only in the ONNX file.
+    text = open_runtime(folder / ONNX_FILE, 1, "cpu").metadata.get(RECORD_KEY, "")
+    return replace(record, seen=ModelRecord.from_json(text, folder / ONNX_FILE).seen)
 
 
 def _bundles_folder() -> Path:

@@ -1,12 +1,14 @@
 """Running a model over users' files: several files at once, each a frame at a time."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from mfseg import __version__
 from mfseg.errors import InputError
 from mfseg.reading import Frame, Scan, open_scan
 from mfseg.reading.frame import Spacing
@@ -17,6 +19,7 @@ from mfseg.writing.results import Outcome, Outputs, ResultWriter
 
 if TYPE_CHECKING:
     from mfseg.segmenter import Result, Segmenter
+    from mfseg.writing.receipts import Receipts
 
 __all__ = ["Job", "Outcome", "Outputs", "plan", "predict"]
 
@@ -30,12 +33,21 @@ def predict(
     threads: int = 1,
     spacing_mm: Spacing | None = None,
     report: Callable[[Outcome], None] = lambda outcome: None,
+    resume_as: Mapping[str, Any] | None = None,
 ) -> list[InputError]:
-    """Write the results of `jobs` and return the failures. `report` hears of each job, in order."""
+    """Write the results of `jobs` and return the failures. `report` hears of each job, in order.
+
+    With `resume_as`, which must tell `segment` from any other model, jobs that such a run has finished are skipped.
+    """
     writer = ResultWriter(Path(out), outputs or Outputs(), segment.class_names)
     run = _Run(segment, writer, spacing_mm)
+    attempt: Callable[[Job], Outcome] = run.attempt
+    if resume_as is not None:
+        from mfseg.writing.receipts import Receipts
+
+        attempt = partial(run.resume, Receipts(writer, {**resume_as, "spacing_mm": spacing_mm, "mfseg": __version__}))
     with ThreadPoolExecutor(threads) as pool:
-        futures = [pool.submit(run.attempt, job) for job in jobs]
+        futures = [pool.submit(attempt, job) for job in jobs]
         try:
             for future in futures:
                 report(future.result())
@@ -60,11 +72,28 @@ class _Run:
         try:
             scan = open_scan(job.source)
             outcome.warnings = scan.warnings
+            if caution := self.segment.caution(scan):
+                outcome.warnings.append(caution)
             with self._room_for(scan), naming_faults(job.source, "not all of its results could be made"):
                 self.writer.write(outcome, scan, self._results(scan))
         except InputError as error:
             outcome.error = error.bare()
         return outcome
+
+    def resume(self, receipts: "Receipts", job: Job) -> Outcome:
+        stamp = None
+        with suppress(OSError):  # Reading the input will say what is wrong with it.
+            stamp = receipts.stamp(job)
+        try:
+            with naming_faults(job.source, "its receipt cannot be used"):
+                if earlier := receipts.redeem(job, stamp):
+                    return earlier
+                outcome = self.attempt(job)
+                if stamp and not outcome.error:
+                    receipts.issue(outcome, stamp)
+                return outcome
+        except InputError as error:
+            return Outcome(job, error.bare())
 
     def _results(self, scan: Scan) -> Iterator[tuple[Frame, "Result"]]:
         for index, frame in enumerate(scan):

@@ -7,16 +7,13 @@ import numpy as np
 
 from mfseg.decoding import decode
 from mfseg.errors import MfsegError
-from mfseg.geometry import fit
+from mfseg.geometry import Placement, fit
 from mfseg.measuring import Lesion, measure
 from mfseg.models import RECORD_KEY, ModelRecord, find_onnx
 from mfseg.outlines import Outlines
 from mfseg.reading import Scan
 from mfseg.reading.display import as_rgb
 from mfseg.runtime import Runtime, open_runtime
-
-# "Other" and "secondary capture" are what converters write for any picture.
-UNTELLING_MODALITIES = (None, "OT", "SC")
 
 
 class Result:
@@ -47,22 +44,26 @@ class Segmenter:
     def __call__(self, image: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Result:
         """`image` is uint8, H x W x 3 (RGB) or H x W. A frame from `mfseg.read` brings its own scale; for any other
         array give `spacing_mm` as (row, column), or the measurements are in pixels."""
-        pixels, placement = fit(_checked(image), self.record.size)
-        outlines = decode(self.runtime(pixels), placement, self.record.threshold, self.record.box_margin)
+        if self.accurate:
+            from mfseg.voting import voted_outlines
+
+            outlines = voted_outlines(_checked(image), self.record.size, self._outline)
+        else:
+            outlines = self._outline(*fit(_checked(image), self.record.size))
         return Result(outlines, image, spacing_mm)
 
     def caution(self, scan: Scan) -> str | None:
         """Why the outlines on `scan` are not to be trusted, if its DICOM modality shows it."""
-        made_for = self.record.modalities
-        if not made_for or scan.modality in (*made_for, *UNTELLING_MODALITIES):
-            return None
-        return f"its modality is {scan.modality}, but the model is for {' or '.join(made_for)}: do not trust the result"
+        return self.record.caution(scan.modality)
+
+    def _outline(self, pixels: np.ndarray, placement: Placement) -> Outlines:
+        return decode(self.runtime(pixels), placement, self.record.threshold, self.record.box_margin)
 
 
 def load(model: str | Path, threads: int = 1, device: str = "cpu", accurate: bool = False) -> Segmenter:
     """Load a run folder, an exported `.onnx` file or a shipped model.
 
-    `threads` work on each image, and `device` is `cpu` or `cuda[:N]`. `accurate` looks at each image several times.
+    `threads` work on each image, and `device` is `cpu` or `cuda[:N]`. `accurate` lets mirrored and zoomed views vote.
     """
     path = find_onnx(model)
     runtime = open_runtime(path, threads, device)

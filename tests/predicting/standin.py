@@ -12,6 +12,9 @@ class Threshold:
     def __init__(self, *class_names):
         self.class_names = class_names or ("lesion",)
 
+    def caution(self, scan):
+        return None
+
     def __call__(self, image, spacing_mm=None):
         return Result(Outlines.from_class_map(class_map(image)), image, spacing_mm)
 

@@ -32,7 +32,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def command(monkeypatch, out):
-    monkeypatch.setattr("mfseg.segmenter.load", lambda model, threads, device: Threshold())
+    monkeypatch.setattr("mfseg.segmenter.load", lambda model, **options: Threshold())
     return lambda *words: main(["predict", "--model", "threshold", "--out", str(out), *map(str, words)])
 
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mfseg.cli import ALL_DONE, SOME_FAILED
 from mfseg.errors import MfsegError
@@ -26,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="where masks/, overlays/ and lesions.csv go")
     add("--threads", type=_thread_count, metavar="N", help="default: the cores that this process may use")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    add("--accurate", action="store_true", help="let mirrored and zoomed views vote, at several times the cost")
+    add("--shard", type=_shard, metavar="I/N", help="do every Nth file, and skip those already finished")
     add("--masks-only", action="store_true", help="write no overlays and measure nothing")
     add("--nifti", action="store_true", help="also write each file's masks as a NIfTI volume")
     add("--coco", action="store_true", help="also write the outlines as polygons in coco.json")
@@ -48,10 +50,12 @@ def run(args: argparse.Namespace) -> int:
     threads = args.threads or _usable_cores()
     # Files in parallel beat threads inside one call, but a lone file can only use the latter.
     is_one_file = len(args.paths) == 1 and args.paths[0].is_file()
-    segment = load(args.model, threads=threads if is_one_file else 1, device=args.device)
+    segment = load(args.model, threads=threads if is_one_file else 1, device=args.device, accurate=args.accurate)
     cv2.setNumThreads(threads)
     jobs = plan(args.paths, args.out, keep_masks=args.keep_masks)
     cv2.setNumThreads(1)
+    if args.shard:
+        jobs = jobs[args.shard]
     in_full = not args.masks_only
     outputs = Outputs(overlays=in_full, lesions=in_full, nifti=args.nifti, coco=args.coco, dicom_seg=args.dicom_seg)
     progress = _Progress(len(jobs))
@@ -59,15 +63,29 @@ def run(args: argparse.Namespace) -> int:
         # Libraries warn of every untidy DICOM header without naming the file.
         with warnings.catch_warnings(action="ignore"):
             failures = predict(
-                jobs, segment, args.out, outputs, threads=threads, spacing_mm=args.spacing_mm, report=progress.add
+                jobs,
+                segment,
+                args.out,
+                outputs,
+                threads=threads,
+                spacing_mm=args.spacing_mm,
+                report=progress.add,
+                resume_as=_model_settings(args) if args.shard else None,
             )
     except KeyboardInterrupt:
         print(f"\nmfseg: interrupted; {args.out / 'files.csv'} lists what was finished", file=sys.stderr)
         return INTERRUPTED
-    if progress.statuses["passed over"] == len(jobs):
+    if progress.statuses["passed over"] == len(jobs) and not args.shard:
         raise MfsegError("none of the files holds an image")
     print(f"{progress.summary(in_full)}; results in {args.out}")
     return SOME_FAILED if failures else ALL_DONE
+
+
+def _model_settings(args: argparse.Namespace) -> dict[str, Any]:
+    from mfseg.models import find_onnx
+    from mfseg.writing.receipts import file_digest
+
+    return {"model": file_digest(find_onnx(args.model)), "accurate": args.accurate, "device": args.device}
 
 
 class _Progress:
@@ -76,12 +94,13 @@ class _Progress:
     def __init__(self, total: int) -> None:
         self.total = total
         self.statuses: Counter[str] = Counter()
-        self.lesions = 0
+        self.lesions = self.skipped = 0
         self._counter = ""
 
     def add(self, outcome: "Outcome") -> None:
         self.statuses[outcome.status] += 1
         self.lesions += len(outcome.lesions)
+        self.skipped += outcome.was_skipped
         lines = [f"warning: {outcome.job.source}: {warning}\n" for warning in outcome.warnings]
         if outcome.error:
             lines.append(f"{outcome.status}: {outcome.error}\n")
@@ -92,6 +111,7 @@ class _Progress:
 
     def summary(self, with_lesions: bool) -> str:
         parts = [f"{self.statuses['done']} of {self.total} files done"]
+        parts += [f"{self.skipped} of them by an earlier run"] if self.skipped else []
         parts += [f"{self.statuses[status]} {status}" for status in ("failed", "passed over") if self.statuses[status]]
         return ", ".join(parts) + (f"; lesions found: {self.lesions}" if with_lesions else "")
 
@@ -104,6 +124,14 @@ def _thread_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("give a whole number, 1 or more")
     return int(text)
+
+
+def _shard(text: str) -> slice:
+    """0/N and N/N are the same shard, so a job array may count from 0 or from 1."""
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and max(int(index), 1) <= int(count)):
+        raise argparse.ArgumentTypeError("give this job's number and the number of jobs, as in 3/8")
+    return slice(int(index) % int(count), None, int(count))
 
 
 def _spacing(text: str) -> tuple[float, float]:

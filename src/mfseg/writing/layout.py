@@ -33,6 +33,19 @@ class Job:
     def mask_path(self, out: Path, frame_index: int, frame_count: int) -> Path:
         return out / MASKS / (f"{self.name}.png" if frame_count == 1 else f"{self.name}/frame_{frame_index:05d}.png")
 
+    def overlay_path(self, out: Path, frame_count: int) -> Path:
+        return out / OVERLAYS / f"{self.name}.{'png' if frame_count == 1 else 'mp4'}"
+
+    def nifti_path(self, out: Path) -> Path:
+        return out / NIFTI / f"{self.name}.nii.gz"
+
+    def dicom_seg_path(self, out: Path) -> Path:
+        return out / DICOM_SEG / f"{self.name}.dcm"
+
+    def possible_results(self, out: Path, frame_count: int) -> list[Path]:
+        masks = [self.mask_path(out, index, frame_count) for index in range(frame_count)]
+        return [*masks, self.overlay_path(out, frame_count), self.nifti_path(out), self.dicom_seg_path(out)]
+
     def row(self, status: str) -> Row:
         return {"file": self.file, "status": status, "name": self.name, "source": str(absolute(self.source))}
 
@@ -94,10 +107,10 @@ def claim(out: Path, sources: Sequence[Path]) -> None:
             raise MfsegError(f"{source} lies where results are written: choose another --out")
     FILES.read(out)
     LESIONS.read(out)
-    if not (out / MARKER).exists():
-        for path in results:
-            if path.is_file() or (path.is_dir() and any(path.iterdir())):
-                raise MfsegError(f"{path} was not written by mfseg predict and could be lost: choose another --out")
+    for path in results:
+        # The marker is looked for last, as another run may be starting here at this moment.
+        if (path.is_file() or (path.is_dir() and any(path.iterdir()))) and not (out / MARKER).exists():
+            raise MfsegError(f"{path} was not written by mfseg predict and could be lost: choose another --out")
     write_text(out / MARKER, "mfseg predict may replace the results in this folder, and never takes them for inputs.\n")
 
 

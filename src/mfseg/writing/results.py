@@ -15,7 +15,7 @@ from mfseg.outlines import Outlines
 from mfseg.reading import Frame, NotAnImage, Scan
 from mfseg.reading.scan import check_size_at_once
 from mfseg.writing.coco import Entry, coco_frame, update_coco
-from mfseg.writing.layout import COCO, DICOM_SEG, MASKS, NIFTI, OVERLAYS, Job, grey_step, sole_use
+from mfseg.writing.layout import COCO, MASKS, Job, grey_step, sole_use
 from mfseg.writing.pictures import overlay, write_picture
 from mfseg.writing.tables import FILES, LESIONS, Row, lesion_rows
 from mfseg.writing.video import video_writer
@@ -41,7 +41,7 @@ class Outputs:
 
 @dataclass
 class Outcome:
-    """What became of one input."""
+    """What became of one input. It `was_skipped` if an earlier run's results still stood."""
 
     job: Job
     error: InputError | None = None
@@ -49,6 +49,7 @@ class Outcome:
     frames: int = 0
     lesions: list[Row] = field(default_factory=list)
     coco: list[Entry] = field(default_factory=list)
+    was_skipped: bool = False
 
     @property
     def status(self) -> str:
@@ -118,12 +119,13 @@ class ResultWriter:
     def _overlay_writer(self, job: Job, scan: Scan) -> AbstractContextManager[Callable[[np.ndarray], None] | None]:
         if not self.outputs.overlays:
             return nullcontext()
+        path = job.overlay_path(self.out, len(scan))
         if len(scan) == 1:
-            return nullcontext(partial(write_picture, self.out / OVERLAYS / f"{job.name}.png"))
-        return video_writer(self.out / OVERLAYS / f"{job.name}.mp4", scan.shape, scan.frames_per_second)
+            return nullcontext(partial(write_picture, path))
+        return video_writer(path, scan.shape, scan.frames_per_second)
 
     def _write_volumes(self, outcome: Outcome, scan: Scan, outlines: Sequence[Outlines]) -> None:
-        name = outcome.job.name
+        job = outcome.job
         class_maps = np.empty((len(scan), *scan.shape), np.uint8)
         for class_map, frame_outlines in zip(class_maps, outlines, strict=True):
             class_map[:] = frame_outlines.class_map()
@@ -132,13 +134,13 @@ class ResultWriter:
             from mfseg.writing.dicom_seg import write_dicom_seg
 
             if isinstance(scan, DicomScan):
-                write_dicom_seg(self.out / DICOM_SEG / f"{name}.dcm", scan.header, class_maps, self.class_names)
+                write_dicom_seg(job.dicom_seg_path(self.out), scan.header, class_maps, self.class_names)
             else:
                 outcome.warnings.append("is not DICOM, so there is nothing for a DICOM segmentation to refer to")
         if self.outputs.nifti:
             from mfseg.writing.nifti import write_nifti
 
-            write_nifti(self.out / NIFTI / f"{name}.nii.gz", scan, class_maps)
+            write_nifti(job.nifti_path(self.out), scan, class_maps)
 
     def _file_row(self, outcome: Outcome) -> Row:
         return outcome.job.row(outcome.status) | {

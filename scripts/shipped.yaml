@@ -1,0 +1,56 @@
+# The written facts of the model cards. ship.py measures the rest.
+
+data_sets:   # by folder name
+  busi:
+    name: BUSI
+    content: breast ultrasound, with benign, malignant and healthy scans
+    copy: saved as JPEG
+    credit: Al-Dhabyani, Gomaa, Khaled and Fahmy, Data in Brief 28 (2020). Copies of one scan were kept in one split with
+      the list of Pawłowska, Karwat and Żołek, Data in Brief 48 (2023), CC BY 4.0
+    terms: published for research, with citation; no licence text found
+  ddti:
+    name: DDTI
+    content: thyroid ultrasound, every scan with a nodule
+    copy: saved as JPEG
+    credit: Pedraza et al., SPIE 9287 (2015)
+    terms: open access, with citation; no licence text found
+  isic2016:
+    name: ISIC 2016
+    content: dermoscopy
+    copy: 200 of the 900 training images, shrunk to at most 640 pixels
+    credit: Gutman et al., arXiv 1605.01397
+    terms: CC0
+  kvasir_seg:
+    name: Kvasir-SEG
+    content: polyps in colonoscopy
+    copy: shrunk to at most 416 pixels
+    credit: Jha et al., MMM 2020
+    terms: research and education only
+  cvc_clinicdb:
+    name: CVC-ClinicDB
+    content: polyps, in frames from a few colonoscopy videos
+    copy: saved as JPEG
+    credit: Bernal et al., Computerized Medical Imaging and Graphics 43 (2015)
+    terms: research and education only
+  dsb2018:
+    name: DSB 2018
+    content: nuclei in microscopy (BBBC038)
+    copy: saved as JPEG
+    credit: Caicedo et al., Nature Methods 16 (2019)
+    terms: CC0
+
+# `data` is trained on and its test rows are scored; all of `unseen` is scored. `modalities` are DICOM codes.
+# A `command` here stands in place of the one that ship.py works out from the run's settings.
+models:
+  mflunet-breast: {task: breast lesions in ultrasound, data: [busi], modalities: [US], failures: []}
+  mflunet-thyroid: {task: thyroid nodules in ultrasound, data: [ddti], modalities: [US], failures: []}
+  mfanet-thyroid: {task: thyroid nodules in ultrasound, data: [ddti], modalities: [US], failures: []}
+  mflunet-skin: {task: skin lesions in dermoscopy, data: [isic2016], modalities: [DMS, XC], failures: []}
+  mflunet-polyp:
+    {task: polyps in colonoscopy, data: [kvasir_seg], unseen: [cvc_clinicdb], modalities: [ES], failures: []}
+  mflunet-nuclei: {task: nuclei in microscopy, data: [dsb2018], modalities: [GM, SM], failures: []}
+  mflunet-general:
+    task: a starting point for training
+    data: [busi, ddti, isic2016, kvasir_seg, dsb2018]
+    modalities: []
+    failures: []

@@ -1,0 +1,89 @@
+"""A run folder fit to pass on: a complete MONAI bundle, with nothing in it about where its data lay."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import yaml
+
+from mfseg.bundles import BUNDLES, NETWORKS
+from mfseg.errors import InputError
+from mfseg.export.halving import halve_kernels, halved_weights
+from mfseg.export.onnx_file import save_onnx
+from mfseg.export.source import Source
+from mfseg.export.torchscript import export_torchscript
+from mfseg.files import write_json, write_text
+from mfseg.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
+from mfseg.runs import STATE_FILE
+
+TORCHSCRIPT_FILE = Path("models/model.ts")
+# `monai.bundle.load` initialises a config and returns its `network_def` in whatever mode that is then in.
+EVAL_MODE = "$@network_def.eval()"
+
+
+def export_bundle(source: Source, out: Path) -> None:
+    """Write a new folder or, if `out` ends in .zip, an archive of one folder with its name."""
+    is_zip = out.suffix == ".zip"
+    with draft_folder(out.with_suffix("") if is_zip else out) as folder:
+        write_bundle(source, folder)
+        export_torchscript(source.network, folder / TORCHSCRIPT_FILE, source.reference, source.metadata, bare=True)
+        finished = Path(shutil.make_archive(str(folder), "zip", folder.parent, folder.name)) if is_zip else folder
+        finished.replace(out)
+
+
+@contextmanager
+def draft_folder(out: Path) -> Iterator[Path]:
+    """A hidden folder with `out`'s name, on its file system, to be moved into place once it is complete."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=out.parent) as hidden:
+        (folder := Path(hidden) / out.name).mkdir()
+        yield folder
+
+
+def write_bundle(source: Source, folder: Path, half: bool = False) -> None:
+    """The configs are mfseg's own, not the run's: any setting of a run may hold a path."""
+    if (name := source.metadata.get("name")) not in NETWORKS:
+        raise InputError(source.folder / METADATA_FILE, f"its name is not one of {', '.join(NETWORKS)}")
+    shutil.copytree(BUNDLES / name / "configs", folder / "configs", copy_function=shutil.copyfile)
+    shutil.copyfile(BUNDLES / name / "LICENSE", folder / "LICENSE")
+    write_text(folder / CARD_FILE, (source.folder / CARD_FILE).read_text(encoding="utf-8"))
+    write_json(folder / METADATA_FILE, source.metadata)
+    write_json(folder / STATE_FILE, {"format_version": FORMAT_VERSION, "finished": True, "settings": {}})
+    _fit_configs(folder / "configs", source)
+    write_text(folder / RECORD_FILE, source.record.to_json())
+    weights, graph = dict(source.network.state_dict()), source.graph()
+    if half:
+        weights = halved_weights(weights)
+        halve_kernels(graph)
+    torch.save(weights, folder / WEIGHTS_FILE)
+    save_onnx(graph, folder / ONNX_FILE, source.reference)
+    # Read back as a user's copy will be.
+    source.reference.check("bundle", Source(folder).run, half)
+
+
+def _fit_configs(configs: Path, source: Source) -> None:
+    train, inference = (yaml.safe_load((configs / f"{kind}.yaml").read_bytes()) for kind in ("train", "inference"))
+    record, network = source.record, _network_config(source)
+    # The number of classes follows whatever data it is trained on next.
+    classes = {"classes": train["network_def"]["classes"]} if "classes" in network else {}
+    train |= {"size": record.size, "normalisation": record.normalisation, "network_def": network | classes}
+    write_text(configs / "train.yaml", yaml.safe_dump(train, sort_keys=False))
+    # `monai.bundle.load` finds only JSON configs, and by default the training one, which it must open without data.
+    note = "This is for monai.bundle.load. To train, run train.yaml."
+    write_json(configs / "train.json", {"note": note, "network_def": network, "initialize": [EVAL_MODE]})
+    write_json(configs / "inference.json", inference | {"initialize": [*inference["initialize"], EVAL_MODE]})
+
+
+def _network_config(source: Source) -> dict[str, Any]:
+    """A record is only data, and must not turn into code by being written into a config."""
+    arguments = {key: value for key, value in source.record.network.items() if key != "_target_"}
+    if re.search(r'"([$@%]|_target_)', json.dumps(arguments)):
+        raise InputError(source.folder / RECORD_FILE, "its network's arguments are not plain words and numbers")
+    kind = type(source.network)
+    return {"_target_": f"{kind.__module__}.{kind.__name__}", **arguments}
