@@ -2,8 +2,8 @@
 
 python scripts/benchmark.py --data DATA --mflunet RUN --mfanet RUN [GROUP ...]
 
-DATA holds busi/, ddti/, kvasir_seg/ and splits/busi.csv. The runs are a breast and a thyroid model: how long a
-prediction takes depends on what it finds. Needs Linux or macOS, and an idle machine.
+DATA holds busi/, ddti/, dsb2018/, kvasir_seg/ and splits/busi.csv. The runs are a breast and a thyroid model: how long
+a prediction takes depends on what it finds. Needs Linux or macOS, and an idle machine.
 """
 
 import argparse

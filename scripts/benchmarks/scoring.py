@@ -25,7 +25,7 @@ Pairs = Sequence[tuple[np.ndarray, np.ndarray]]
 def thousand_images(setting: Setting) -> Iterator[Row]:
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
-    for name, folder in (("BUSI", "busi"), ("Kvasir-SEG", "kvasir_seg")):
+    for name, folder in (("BUSI", "busi"), ("Kvasir-SEG", "kvasir_seg"), ("DSB 2018", "dsb2018")):
         dataset = find_dataset(setting.data / folder)
         truths = [dataset.outlines(case).class_map() for case in dataset.cases if dataset.has_lesion(case)]
         random = np.random.default_rng(0)

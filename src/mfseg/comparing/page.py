@@ -115,7 +115,7 @@ def _telling_cases(cases: Sequence[Sequence[ScoredCase]]) -> dict[int, str]:
     alarms = {
         index: [case.score.predicted_pixels for case in row] for index, row in enumerate(cases) if index not in dice
     }
-    middle = np.median([np.mean(scores) for scores in dice.values()] or [0])
+    middle = np.median(np.mean(list(dice.values()), axis=1)) if dice else 0
     wanted: list[tuple[str, int, Mapping[int, Any], Callable]] = [
         ("Most disputed", 3, {index: one for index, one in dice.items() if np.ptp(one)}, lambda one: -np.ptp(one)),
         ("Typical", 2, dice, lambda one: abs(np.mean(one) - middle)),

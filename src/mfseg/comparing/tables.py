@@ -23,7 +23,8 @@ def table_text(ranking: Ranking) -> str:
         figures.append([one.name, str(len(one.contender.repeats)), *values, *(cost_text(one, name) for name in costs)])
         change = [*bounded(by, one.differences[by], "+"), one.differences[by].verdict] if one.differences else [""] * 3
         differences.append([one.name, *bounded(by, one.figures[by]), *change])
-    tables = [aligned(figures, "<" + ">" * (len(figures[0]) - 1)), "", aligned(differences, "<><><<")]
+    differences = differences if len(ranking.standings) > 1 else [row[:3] for row in differences]
+    tables = [aligned(figures, "<" + ">" * (len(figures[0]) - 1)), "", aligned(differences, "<><><<"[: len(differences[0])])]
     return "\n".join([*ranking.remarks, f"{ranking.cases} {legend(ranking)}", "", *tables])
 
 

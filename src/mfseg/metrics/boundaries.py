@@ -4,7 +4,7 @@ A border is the pixels of a mask that have a side on the background or the pictu
 their centres. Only those pixels are searched, where a distance transform would visit every pixel.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from mfseg.reading.frame import Spacing
 
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-EXACT_TREE = {"algorithm": 4, "leaf_max_size": 24}
+EXACT_TREE: dict[str, Any] = {"algorithm": 4, "leaf_max_size": 24}
 # A distance of exactly the tolerance is within it, however it was rounded.
 ROUNDING = 1 + 1e-6
 

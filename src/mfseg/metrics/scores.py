@@ -109,9 +109,11 @@ def score_image(
 def _score(
     maps: Sequence[np.ndarray], shape: tuple[int, int], lesions: Sequence[LesionScore], borders: Sequence[float | None]
 ) -> Score:
-    pixels = math.prod(shape)
+    pixels, (true_pixels, predicted_pixels, shared_pixels) = math.prod(shape), count_pixels(*maps)
     return Score(
-        *count_pixels(*maps),
+        true_pixels,
+        predicted_pixels,
+        shared_pixels,
         true_lesions=sum(one.true_lesions for one in lesions),
         predicted_lesions=sum(one.predicted_lesions for one in lesions),
         matched_lesions=sum(one.matched_lesions for one in lesions),

@@ -64,7 +64,7 @@ def _problems(problems: Sequence[str]) -> Markup | None:
 
 def _card(summary: Mapping[str, Any], name: str) -> Markup:
     bounds = interval_text(name, summary["intervals"][name])
-    note = f"95%: {bounds}" if bounds else "nothing to count" if summary[name] is None else "too few cases to bound"
+    note = f"95%: {bounds}" if bounds else "nothing to count" if summary[name] is None else "no interval"
     figure = FIGURES[name]
     return tag(
         "div", figure.title, tag("b", figure_text(name, summary[name])), tag("small", note), title=figure.meaning

@@ -14,7 +14,7 @@ small { font-size: .82em; font-weight: 400; }
 .caution { background: #fff3e0; border-left: 4px solid #d55e00; padding: .6em .9em; overflow-wrap: anywhere; }
 summary { cursor: pointer; margin: .6em 0; }
 li { overflow-wrap: anywhere; }
-.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5em, 1fr)); gap: .7em; margin: 1.2em 0; }
+.cards { display: grid; grid-template-columns: repeat(6, 1fr); gap: .7em; margin: 1.2em 0; }
 .cards div { background: #f3f6f9; border-radius: 8px; padding: .7em .9em; }
 .cards b { display: block; font-size: 1.9em; line-height: 1.2; }
 .scroll { overflow-x: auto; }
@@ -37,7 +37,8 @@ svg { display: block; width: 100%; }
 svg text { font-size: 12px; fill: #48525f; }
 .rule { stroke: #e2e7ed; } .guide { stroke: #5a6575; stroke-dasharray: 4 3; }
 .tiles { display: grid; grid-template-columns: repeat(4, 1fr); gap: 1em .7em; }
-@media (max-width: 45em) { .tiles { grid-template-columns: 1fr 1fr; } }
+@media (max-width: 66em) { .cards { grid-template-columns: repeat(3, 1fr); } }
+@media (max-width: 40em) { .cards, .tiles { grid-template-columns: 1fr 1fr; } }
 .tile { background: #14181e; border-radius: 5px; margin-bottom: .3em; }
 .tile path { fill: none; stroke-linejoin: round; stroke-linecap: round; vector-effect: non-scaling-stroke; }
 .grid { display: grid; gap: .1em .5em; }
