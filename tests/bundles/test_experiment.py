@@ -78,6 +78,7 @@ def test_seeds_share_a_split_resume_and_are_grouped(experiment, few, runs, tmp_p
     scores = [summary(folder)["dice_pooled"] for folder in folders]
     assert [run.data.metrics["test_dice_pooled"] for run in logged] == scores
     assert client.get_run(parent).data.metrics["test_dice_pooled"] == fmean(scores)
+    assert client.get_run(parent).data.params["macs"] == str(3 * 32 * 32)
     assert [file.path for file in client.list_artifacts(logged[0].info.run_id)] == ["model"]
 
     assert experiment(few, *words, "--score-on", "validation") == 0

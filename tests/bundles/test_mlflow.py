@@ -77,7 +77,8 @@ def test_the_logged_model_is_registered_and_gives_the_runs_masks(trained, networ
     assert {key: float((logged.params | logged.metrics)[key]) for key in state["cost"]} == state["cost"]
     assert min(state["cost"].values()) > 0 and artifacts(state["mlflow_run"], None) == ["model"]
     model = mlflow.get_logged_model(state["mlflow_model"])
-    assert (model.status, model.tags) == ("READY", {}) and "best_val_dice_mean" in {one.key for one in model.metrics}
+    assert set(model.tags) == {"mlflow.modelVersions"}  # The registry's own; none names a user or a script.
+    assert model.status == "READY" and "best_val_dice_mean" in {one.key for one in model.metrics}
     folder = Path(mlflow.artifacts.download_artifacts(model.artifact_location))
     assert sorted(file.name for file in folder.iterdir()) == ["MLmodel", "model.onnx", "requirements.txt"]
     assert trained.parent.name not in (folder / "MLmodel").read_text()

@@ -66,8 +66,8 @@ def test_evaluate_leaves_out_what_the_model_saw_and_agrees_with_the_bundle(train
     )
     ours, bundle = (read_json(tmp_path / name / "summary.json") for name in ("ours", "bundle"))
     assert ours["dice_mean"] > 0.5 and ours.pop("problems") == bundle.pop("problems") == []
-    figures = [name for name, value in ours.items() if not isinstance(value, dict | list)]
-    assert [bundle[name] for name in figures] == pytest.approx([ours[name] for name in figures], rel=1e-2, abs=1e-3)
+    figures = [name for name, value in ours.items() if type(value) in (int, float)]
+    assert [bundle[name] for name in figures] == pytest.approx([ours[name] for name in figures], abs=1e-3)
 
 
 def test_predict_python_and_the_runs_own_inference_config_give_one_answer(trained, data, tmp_path):

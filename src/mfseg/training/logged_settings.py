@@ -5,11 +5,11 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-# Any other may hold a path.
-LOGGED = (
-    *("seed", "precision", "batch_size", "accumulation_steps", "learning_rate", "clip_norm", "size", "normalisation"),
-    *("loss", "optimizer", "schedule", "average", "augmentation", "val_interval", "thresholds", "healthy_weight"),
-    "network_def",
+# Any other may hold a path. MLflow lists names by the alphabet, so the recipe's many details go under one prefix.
+HEADLINE = ("seed", "precision", "batch_size", "learning_rate", "size", "normalisation", "network_def")
+RECIPE = (
+    *("loss", "optimizer", "schedule", "average", "augmentation", "accumulation_steps", "clip_norm"),
+    *("val_interval", "thresholds", "healthy_weight"),
 )
 
 
@@ -24,7 +24,8 @@ def logged_settings(parser: ConfigParser) -> dict[str, Any]:
         elif not str(value).startswith(("@", "$")) or _is_number(value := parser.get_parsed_content(place)):
             yield place.replace("::", ".").replace("_target_", "type"), value
 
-    return dict(leaf for key in LOGGED if key in parser for leaf in leaves(key))
+    logged = (key for key in (*HEADLINE, *RECIPE) if key in parser)
+    return {"recipe." * (key in RECIPE) + name: value for key in logged for name, value in leaves(key)}
 
 
 def _is_number(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import warnings
 from typing import Any, TypeVar
 
 import torch
@@ -29,6 +30,8 @@ def join_ranks(device: str) -> None:
         torch.cuda.set_device(device if ":" in str(device) else local_device())
     distributed.init_process_group("nccl" if on_gpu else "gloo")
     atexit.register(distributed.destroy_process_group)
+    # Channels last, a depthwise kernel's gradient differs only in the strides of axes of length 1.
+    warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
     if not is_leader():
         logging.getLogger("mfseg").setLevel(logging.ERROR)
 

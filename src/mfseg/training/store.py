@@ -42,4 +42,6 @@ def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
 def _open(uri: str, experiment: str, artifacts: str | None) -> tuple[MlflowClient, str]:
     client = MlflowClient(uri)
     found = client.get_experiment_by_name(experiment)
-    return client, found.experiment_id if found else client.create_experiment(experiment, artifacts)
+    # Without this tag, MLflow's pages open on traces of language models.
+    kind = {"mlflow.experimentKind": "custom_model_development"}
+    return client, found.experiment_id if found else client.create_experiment(experiment, artifacts, kind)

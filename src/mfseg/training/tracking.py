@@ -24,6 +24,7 @@ PACKAGES = ("mfseg", "monai", "torch", "numpy", "mlflow")
 # Seconds to wait for the store: before training goes ahead, and for each thing that it is sent at the end.
 START_PATIENCE, END_PATIENCE = 10, 60
 GROUP_TAG = "mfseg.group"
+PARENTS_PARAMETERS = ("variant", "bundle", "parameters", "macs")
 
 Figures = Mapping[str, float]
 
@@ -57,6 +58,7 @@ class Tracker:
         self.model_id: str | None = None
         self._client: MlflowClient
         self._is_open = self._failed = False
+        self._parameters: Mapping[str, Any] = {}
         self._rows: Sequence[Figures] = ()
         self._epochs_sent = 0
         self._errand, self._errand_began = Thread(), 0.0
@@ -153,6 +155,8 @@ class Tracker:
         if found := self._client.search_runs([self._experiment_id], f"tags.`{GROUP_TAG}` = '{group}'"):
             return found[0].info.run_id
         parent = self._client.create_run(self._experiment_id, tags={GROUP_TAG: group}, run_name=self.member.variant)
+        shared = [Param(key, str(value)) for key, value in self._parameters.items() if key in PARENTS_PARAMETERS]
+        self._client.log_batch(parent.info.run_id, params=shared)
         self._client.set_terminated(parent.info.run_id)
         return parent.info.run_id
 
