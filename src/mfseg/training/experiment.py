@@ -121,7 +121,7 @@ class Experiment:
         return divisions
 
     def _train(self, one: Variant, division: Division, seed: int, folder: Path, member: Membership) -> None:
-        own = {"seed": seed, "splits": division.table, "find_copies": False, "membership": member}
+        own: dict[str, Any] = {"seed": seed, "splits": division.table, "find_copies": False, "membership": member}
         try:
             train(one.network, self.data, folder, **one.settings | own, run_name=f"{one.name}-{folder.name}")
         except AlreadyFinished:

@@ -16,13 +16,15 @@ from mlflow.entities import Metric, Param
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from mfseg.training.logged_model import log_model
-from mfseg.training.store import connect, store_uri
+from mfseg.training.store import SQLITE, connect, store_uri
 
 logger = logging.getLogger(__name__)
 
 PACKAGES = ("mfseg", "monai", "torch", "numpy", "mlflow")
 # Seconds to wait for the store: before training goes ahead, and for each thing that it is sent at the end.
 START_PATIENCE, END_PATIENCE = 10, 60
+# An embedded store may first have to be built, and two threads that build stores at once corrupt them.
+BUILD_PATIENCE = 3600
 GROUP_TAG = "mfseg.group"
 PARENTS_PARAMETERS = ("variant", "bundle", "parameters", "macs")
 
@@ -67,7 +69,7 @@ class Tracker:
         """Carry on with `run_id` if the store has it, or begin a run."""
         self.run_id, self._parameters = run_id, parameters
         self.name = self.name or f"{network}-{time.strftime('%Y%m%d-%H%M%S')}"
-        self._send(self._catch_up, START_PATIENCE)
+        self._send(self._catch_up, BUILD_PATIENCE if self.uri.startswith(SQLITE) else START_PATIENCE)
 
     def log(self, rows: Sequence[Figures]) -> None:
         """`rows` is the whole history. This never waits."""
@@ -95,8 +97,8 @@ class Tracker:
     def _end(self, status: str, *errands: Callable[[], object]) -> None:
         complete = self._send_all(self._catch_up, *errands)
         # Even after a failure, so that the run is not left as running.
-        if self._is_open and not self._errand.is_alive():
-            complete &= self._send_all(lambda: self._client.set_terminated(self.run_id, status))
+        if self._is_open and self.run_id and not self._errand.is_alive():
+            complete &= self._send_all(partial(self._client.set_terminated, self.run_id, status))
         if not complete:
             logger.warning("MLflow lacks some or all of this run; the run folder has everything")
 
@@ -128,7 +130,7 @@ class Tracker:
     def _catch_up(self) -> None:
         if not self._is_open:
             self._open()
-        if rows := self._rows[self._epochs_sent :]:
+        if self.run_id and (rows := self._rows[self._epochs_sent :]):
             metrics = [one for row in rows for one in _metrics(row, int(row["epoch"])) if one.key != "epoch"]
             self._client.log_batch(self.run_id, metrics)
             self._epochs_sent += len(rows)
