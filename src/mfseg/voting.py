@@ -40,9 +40,8 @@ class View:
         """Several, where this view splits what another joins."""
         starts, stops = _box(lesion.window).T
         touching = ((self.boxes[..., 0] < stops) & (starts < self.boxes[..., 1])).all(axis=1)
-        return [
-            self.lesions[index] for index in np.flatnonzero(touching) if is_same_lesion(lesion, self.lesions[index])
-        ]
+        near = (self.lesions[index] for index in np.flatnonzero(touching).tolist())
+        return [other for other in near if is_same_lesion(lesion, other)]
 
 
 def voted_outlines(image: np.ndarray, size: int, outline: Outliner) -> Outlines:

@@ -35,7 +35,8 @@ def export_torchscript(
     """It takes pixels as the ONNX model does or, if `bare`, the normalised B x 3 x H x W that `network` takes."""
     whole = InFloat32(network, reference.record.normalisation).eval()
     prepare = whole.normalised if bare else nn.Identity()
-    is_lite, extra_files, saved = path.suffix == LITE_SUFFIX, {RECORD_FILE.name: reference.record.to_json()}, BytesIO()
+    is_lite, saved = path.suffix == LITE_SUFFIX, BytesIO()
+    extra_files = {RECORD_FILE.name: reference.record.to_json().encode()}
     # torch calls all of TorchScript deprecated, and warns of shapes that the trace fixes; they are fixed anyway.
     with warnings.catch_warnings(action="ignore"), replacing(path) as draft:
         traced = torch.jit.trace(
