@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -110,6 +111,10 @@ def test_a_dead_server_does_not_cost_the_run(few, tmp_path, no_export, monkeypat
         began = time.monotonic()
         train("mflunet", few, tmp_path / "run", **TINY, tracking_uri=f"http://127.0.0.1:{dead.getsockname()[1]}")
         assert time.monotonic() - began < 100  # MLflow would wait 120 s for its first answer.
+    # The closed socket ends the request, whose warning must not land in a later test.
+    for thread in threading.enumerate():
+        if thread.name == "tracker":
+            thread.join(30)
     assert json.loads((tmp_path / "run/run.json").read_text())["finished"]
     assert "MLflow lacks" in capsys.readouterr().err
 

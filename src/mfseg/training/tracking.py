@@ -115,7 +115,7 @@ class Tracker:
 
         self._failed = False
         # A daemon, so that a request that is never answered cannot keep the process alive.
-        self._errand, self._errand_began = Thread(target=attempt, daemon=True), time.monotonic()
+        self._errand, self._errand_began = Thread(target=attempt, name="tracker", daemon=True), time.monotonic()
         self._errand.start()
         return self._wait(patience) and not self._failed
 
