@@ -16,6 +16,11 @@ COMMANDS = {
     "train": "train a network on a folder of images and masks",
     "predict": "outline and measure lesions",
     "evaluate": "score a model, or another tool's masks, against drawn masks",
+    "compare": "set runs side by side, on the same cases",
+    "experiment": "train and score several seeds, folds or settings",
+    "export": "write a model as ONNX, TorchScript or a MONAI bundle",
+    "models": "list the models that come with mfseg",
+    "label": "annotate with MONAI Label",
 }
 
 
