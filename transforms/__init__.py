@@ -14,6 +14,7 @@ from mfseg.transforms.intensity import (
     to_unit,
 )
 from mfseg.transforms.loading import LoadCased, LoadFramed
+from mfseg.transforms.marks import RandMarksd
 from mfseg.transforms.outlining import Outlined
 from mfseg.transforms.spatial import RandMosaicd, RandWarpd
 
@@ -24,6 +25,7 @@ __all__ = [
     "Outlined",
     "RandColourd",
     "RandGammad",
+    "RandMarksd",
     "RandMosaicd",
     "RandNoised",
     "RandSharpnessd",

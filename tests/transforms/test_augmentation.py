@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 from monai.transforms import Compose
 from scipy import ndimage
 
-from mfseg.transforms import Normalised, RandColourd, RandGammad, RandMosaicd, RandNoised, RandSharpnessd, RandWarpd
+from mfseg.transforms import (
+    Normalised,
+    RandColourd,
+    RandGammad,
+    RandMarksd,
+    RandMosaicd,
+    RandNoised,
+    RandSharpnessd,
+    RandWarpd,
+)
 
 EVERYTHING = {"rotate": 40, "zoom": (0.6, 1.5), "stretch": 0.3, "shift": 0.1, "elastic": 0.03, "flip": (0.5, 0.5)}
 
@@ -36,6 +45,7 @@ def noise():
         RandGammad(1),
         RandSharpnessd(0),
         RandNoised(),
+        RandMarksd(prob=0),
     ],
 )
 def test_with_nothing_to_do_nothing_changes(transform):
@@ -123,3 +133,11 @@ def test_augmentation_needs_no_values_from_the_device():
     ]
     out = Compose([*steps, Normalised("standard")])({key: one.to("meta") for key, one in blobs().items()})
     assert (out["image"].shape, out["label"].shape, out["image"].is_meta) == ((4, 3, 64, 64), (4, 2, 64, 64), True)
+
+
+def test_marks_are_sparse_and_light_and_leave_the_label_and_the_input_alone():
+    batch = {**blobs(16, 256), "image": torch.full((16, 3, 256, 256), 0.25)}
+    out = RandMarksd().set_random_state(0)(batch)
+    assert torch.equal(out["label"], blobs(16, 256)["label"]) and (batch["image"] == 0.25).all()
+    assert out["image"].min() == 0.25 and 0.6 < out["image"].max() <= 1
+    assert 0.001 < (out["image"] > 0.25).float().mean() < 0.03

@@ -5,7 +5,6 @@ output_dir: null
 splits: null          # a CSV of image,group,split; without one, a seeded split that the run saves
 find_copies: true     # search a given split for near-duplicates that cross it
 data_options: {}      # settle an ambiguous data folder
-init: null            # a run folder or a shipped model, whose weights to start from
 seed: 0
 device: "$'cuda' if torch.cuda.is_available() else 'cpu'"
 threads: null
@@ -16,28 +15,38 @@ experiment: mfseg
 run_name: null
 log_cases: false      # send MLflow the split's file names, and pictures of some validation images
 
+# What suits the data. The run records what was chosen.
+
+init: $@suited.start()         # a run folder or a shipped model to start from, or null for random weights
+epochs: $@suited.epochs
+size: $@suited.size
+colour: $@suited.colour
+upright: $@suited.upright      # false: any turn of an image is as likely
+mirrored: $@suited.mirrored    # false: left and right must not be swapped
+
 # The recipe
 
-epochs: 100
 batch_size: 8
 accumulation_steps: 1
-learning_rate: 0.002
+learning_rate: 0.003
 clip_norm: 10
-size: 256
 normalisation: unit
 instances: true
 network_def: {_target_: mfseg.networks.MFANet, classes: $len(@data.class_names)}
 loss: {_target_: mfseg.networks.InstanceLoss, mask_margin: 0.25, most_lesions: $4 * @train::dataset.most_lesions}
-optimizer: {_target_: mfseg.training.adamw, network: "@network", lr: "@learning_rate", weight_decay: 0.05}
+optimizer: {_target_: mfseg.training.Muon, network: "@network", lr: "@learning_rate", weight_decay: 0.2}
 schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: cosine, warm_up: 0.03}
 average: {_target_: mfseg.training.Average, network: "@network", decay: 0.995, ramp: 300}
 augmentation:
-  - {_target_: mfseg.transforms.RandMosaicd, prob: 0.25, last_epochs: 10}
-  - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [0.5, 0], rotate: 15, zoom: [0.7, 1.4], stretch: 0.25,
-     shift: 0.1, elastic: 0.02}
-  - {_target_: mfseg.transforms.RandGammad, gamma: 1.5}
-  - {_target_: mfseg.transforms.RandColourd, gain: 0.3, contrast: 0.15, saturation: 0.3, hue: 0.02}
-val_interval: 1
+  - {_target_: mfseg.transforms.RandMosaicd, prob: 0.25, last_epochs: $@epochs // 10}
+  - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [$0.5 * @mirrored, $0.5 * (@mirrored and not @upright)],
+     rotate: $20 if @upright or not @mirrored else 180, zoom: [0.6, 1.5], stretch: 0.4, shift: 0.12, elastic: 0.03}
+  - {_target_: mfseg.transforms.RandGammad, gamma: 1.7}
+  - {_target_: mfseg.transforms.RandColourd, gain: 0.3, contrast: 0.2, saturation: 0.35, hue: 0.03, rgb_shift: 0.03}
+  - {_target_: mfseg.transforms.RandSharpnessd, amount: 1, prob: 0.7}
+  - {_target_: mfseg.transforms.RandNoised, std: 0.04, speckle: 0.2, shading: 0.35, prob: $0.3 if @colour else 0.6}
+  - {_target_: mfseg.transforms.RandMarksd, prob: 0.3, _disabled_: "@colour"}
+val_interval: $max(1, @epochs // 25)
 thresholds: [0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5]   # on a lesion's score; validation picks one
 healthy_weight: 0.25                                            # what a false alarm costs there, against a missed lesion
 
@@ -49,6 +58,7 @@ folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir)
 data: {_target_: mfseg.training.TrainingData, _requires_: "@folder",
        dataset_dir: "@dataset_dir", splits: "@splits", seed: "@seed", options: "@data_options",
        find_copies: "@find_copies"}
+suited: $mfseg.training.Suited(@data)
 network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def), @device, @init)
 box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))   # masks may pass their boxes only as far as they were taught
 history: $mfseg.training.History(@validate::evaluator)

@@ -8,6 +8,7 @@ from mfseg.training.data import TrainingData
 from mfseg.training.history import History
 from mfseg.training.inference import Frames, PredictionWriter, ScoreWriter, as_batch
 from mfseg.training.launch import train
+from mfseg.training.muon import Muon
 from mfseg.training.optimising import Plateau, Schedule, adamw
 from mfseg.training.progress import Progress
 from mfseg.training.ranks import SharedStatistics, join_ranks, local_device
@@ -16,6 +17,7 @@ from mfseg.training.session import Session
 from mfseg.training.stand_in import with_plain_outputs
 from mfseg.training.start import start
 from mfseg.training.step import Step
+from mfseg.training.suiting import Suited
 from mfseg.training.tracking import Tracker
 from mfseg.training.validation import ValidationScore
 from mfseg.training.weights import TrainedModel, prepared
@@ -25,6 +27,7 @@ __all__ = [
     "CachedCases",
     "Frames",
     "History",
+    "Muon",
     "OrderedBatches",
     "Plateau",
     "PredictionWriter",
@@ -36,6 +39,7 @@ __all__ = [
     "SharedStatistics",
     "ShuffledBatches",
     "Step",
+    "Suited",
     "Tracker",
     "TrainedModel",
     "TrainingData",

@@ -45,7 +45,9 @@ class CachedCases(torch.utils.data.Dataset):
                 tensor.numpy()[index] = item[key].numpy()
             return {key: item[key] for key in keep}, len(item["truth"].lesions)
 
-        loaded = list(tqdm(in_threads(load, range(len(data))), "reading", len(data), leave=False, delay=2))
+        loaded = list(
+            tqdm(in_threads(load, range(len(data))), "reading", len(data), leave=False, delay=2, disable=None)
+        )
         self.kept = {key: [entries[key] for entries, _ in loaded] for key in keep}
         self.most_lesions = max(count for _, count in loaded)
         if self.device.type == "cuda" and size < torch.cuda.mem_get_info(self.device)[0] / 4:

@@ -34,6 +34,12 @@ def bundle_root() -> str:
     return str(running_workflow().config_root_path.resolve().parent)
 
 
+def network_spec() -> dict[str, Any]:
+    """`network_def` with its expressions worked out."""
+    parser = running_workflow().parser
+    return {key: parser.get_parsed_content(f"network_def::{key}") for key in parser["network_def"]}
+
+
 def check_settings(kind: str) -> None:
     """MONAI takes a misspelt override for a new key. A key is known if our `kind` of config has it, or it is used."""
     workflow = running_workflow()
@@ -59,7 +65,9 @@ def check_settings(kind: str) -> None:
                     (f"{place}::{key}" for key in item.resolve_args()), {f"{place}::{key}" for key in parameters}
                 )
     for key in COUNTS & config.keys():
-        value = workflow.parser.get_parsed_content(key)
+        # An expression may read the data, which must wait until the run has claimed its threads.
+        if str(value := config[key]).startswith(("@", "$")):
+            continue
         if (type(value) is not int or value < 1) and (key, value) != ("threads", None):
             raise MfsegError(f"{key} must be a whole number, 1 or more, not {value!r}")
 

@@ -72,7 +72,7 @@ class RunFolder:
         for name in COPIED_FILES:
             write_text(self.path / name, (BUNDLES / self.bundle / name).read_text(encoding="utf-8"))
         config = {key: value for key, value in self.config.items() if key != "_meta_"}
-        config |= {
+        config |= self.state["chosen"] | {
             "splits": f"$@bundle_root + '/{SPLITS_FILE}'",
             "output_dir": None,
             "membership": None,

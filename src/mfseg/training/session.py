@@ -17,13 +17,14 @@ from mfseg.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from mfseg.runs import SPLITS_FILE
 from mfseg.segmenter import load
 from mfseg.training.cache import CachedCases
-from mfseg.training.configs import running_workflow
+from mfseg.training.configs import network_spec, running_workflow
 from mfseg.training.cost import latency_ms, network_cost
 from mfseg.training.data import TrainingData, describe
 from mfseg.training.history import History
 from mfseg.training.logged_settings import logged_settings
 from mfseg.training.ranks import gathered, is_leader, rank_count, unwrapped
 from mfseg.training.run_folder import CHECKPOINT_FILE, RunFolder
+from mfseg.training.suiting import chosen_settings
 from mfseg.training.tracking import Tracker
 from mfseg.training.weights import TrainedModel, load_tensors
 from mfseg.writing import overlay
@@ -63,7 +64,8 @@ class Session:
             labels = self.tracker.member.labels() if self.tracker.member else {}
             parameters = self._parameters() | data | cost | labels
             self.tracker.start(self.folder.state.get("mlflow_run"), self.folder.bundle, parameters)
-            self.folder.note(mlflow_run=self.tracker.run_id, **labels)
+            self.folder.note(mlflow_run=self.tracker.run_id, chosen=chosen_settings(), **labels)
+            logger.info("%s", ", ".join(f"{key}: {value}" for key, value in self.folder.state["chosen"].items()))
             try:
                 self.trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save_epoch)
                 self._train()
@@ -115,7 +117,7 @@ class Session:
         inherited = [] if self.init is None else TrainedModel(self.init).record.seen
         seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         record = ModelRecord(
-            _network_spec(),
+            network_spec(),
             self.size,
             self.normalisation,
             self.data.class_names,
@@ -160,9 +162,3 @@ class Session:
         facts = {"bundle": self.folder.bundle, "device": state.device.type, "processes": rank_count()}
         facts |= {"epochs": state.max_epochs, "pretrained": self.init is not None}
         return logged_settings(running_workflow().parser) | facts
-
-
-def _network_spec() -> dict[str, Any]:
-    """`network_def` with its expressions worked out."""
-    parser = running_workflow().parser
-    return {key: parser.get_parsed_content(f"network_def::{key}") for key in parser["network_def"]}

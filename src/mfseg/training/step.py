@@ -61,7 +61,8 @@ class Step:
             trainer.optimizer.zero_grad()
         native = image.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         mixed = native if self.precision == "auto" else self.precision == "bfloat16"
-        with torch.autocast(image.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False):
+        precision = torch.autocast(image.device.type, torch.bfloat16, enabled=mixed, cache_enabled=False)
+        with precision:
             outputs = trainer.inferer(image, trainer.network)
         loss = trainer.loss_function(outputs, label)
         loss.backward()
@@ -69,7 +70,8 @@ class Step:
             if self.clip_norm is not None:
                 parameters = [one for group in trainer.optimizer.param_groups for one in group["params"]]
                 torch.nn.utils.clip_grad_norm_(parameters, self.clip_norm, foreach=True)
-            trainer.optimizer.step()
+            with precision:  # for the matrix products of Muon
+                trainer.optimizer.step()
         return loss.detach()
 
 
