@@ -194,7 +194,8 @@ def test_monai_labels_own_client_goes_round_the_loop(server, tmp_path):
     client = MONAILabelClient(server.url, str(tmp_path))
     info = client.info()
     assert info["labels"] == ["lesion"] and info["models"]["mfseg"]["dimension"] == 2
-    sample = client.next_sample(next(iter(info["strategies"])), {})
+    assert list(info["strategies"]) == ["random", "least_sure"]
+    sample = client.next_sample("least_sure", {})
     assert sample["id"] == "extra/3-0"
     options = {"result_extension": ".nrrd", "result_dtype": "uint8"}
     file, params = client.infer("mfseg", sample["id"], options)

@@ -58,11 +58,11 @@ class LesionApp(MONAILabelApp):
         return {MODEL: Training(self.tuning, int(self.conf.get("threads", 0)) or None)}
 
     def init_strategies(self) -> dict[str, NextSample]:
-        """Viewers select the first."""
+        """Viewers select the first. In scripts/simulate_labelling.py, going by doubt did no better than chance."""
         chooser = Chooser(self.served.studies)
         return {
-            "least_sure": NextSample("The image whose outline the model is least sure of", chooser, self.served),
             "random": NextSample("Any image that is no copy of a labelled one", chooser),
+            "least_sure": NextSample("The image whose outline the model is least sure of", chooser, self.served),
         }
 
     def init_batch_infer(self) -> Callable:
