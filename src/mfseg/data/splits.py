@@ -79,7 +79,7 @@ def _draw(
         groups = joined(cases, (tie for reason in reasons for tie in ties[reason]))
         if len(groups) > 1:
             break
-    parts = _deal(dataset, groups, shares, seed)
+    parts = deal(dataset, groups, shares, seed)
     sizes = Counter(parts.values())
     if len(cases) >= 50 and any(abs(sizes[p] / len(cases) - shares[p] / sum(shares.values())) > 0.1 for p in shares):
         counts = ", ".join(f"{sizes[part]} {part}" for part in shares)
@@ -88,7 +88,7 @@ def _draw(
     return parts
 
 
-def _deal(dataset: Dataset, groups: Sequence[list[Case]], shares: Mapping[str, float], seed: int) -> dict[Case, str]:
+def deal(dataset: Dataset, groups: Sequence[list[Case]], shares: Mapping[str, float], seed: int) -> dict[Case, str]:
     """Each group in turn goes to the part that most lacks its kinds of case: with a lesion, and without."""
     kinds = {group[0]: Counter(map(dataset.has_lesion, group)) for group in groups}
     totals = sum(kinds.values(), Counter())

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mfseg.data import Case, Dataset, Splits
-from mfseg.data.splits import SHARES, _deal
+from mfseg.data.splits import SHARES, deal
 from mfseg.errors import InputError
 
 FEWEST_GROUPS = 2  # outside a fold: one to train on and one to validate on
@@ -18,11 +18,11 @@ def k_folds(dataset: Dataset, splits: Splits, count: int, seed: int) -> list[Spl
     groups = list(by_name.values())
     if len(groups) < max(count, 2 * FEWEST_GROUPS):
         raise InputError(dataset.root, f"its {len(groups)} groups of related images are too few for {count} folds")
-    fold_of = _deal(dataset, groups, {str(fold): 1 for fold in range(count)}, seed)
+    fold_of = deal(dataset, groups, {str(fold): 1 for fold in range(count)}, seed)
     folds = []
     for fold in map(str, range(count)):
         rest = [group for group in groups if fold_of[group[0]] != fold]
-        parts = dict.fromkeys(fold_of, "test") | _deal(dataset, rest, {p: SHARES[p] for p in ("train", "val")}, seed)
+        parts = dict.fromkeys(fold_of, "test") | deal(dataset, rest, {p: SHARES[p] for p in ("train", "val")}, seed)
         folds.append(with_parts(splits, parts))
     return folds
 
