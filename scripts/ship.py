@@ -53,7 +53,8 @@ def ship(name: str, run: Path, data: Path, facts: Facts, bundles: Path, reports:
     source = Source(run, modalities=model["modalities"])
     if source.metadata["name"] != network:
         raise InputError(run, f"it is a run of {source.metadata['name']}, not of {network}")
-    settings = read_state(source.folder)["settings"]
+    state = read_state(source.folder)
+    settings = state["settings"] | {key: value for key, value in state["chosen"].items() if key == "init"}
     if settings.get("init") and (init := init or Path(settings["init"]).name) not in facts["models"]:
         raise InputError(run, f"it began from {settings['init']}, whose terms apply too; give --init its shipped name")
     settings["init"] = settings.get("init") and init
@@ -81,7 +82,7 @@ def ship(name: str, run: Path, data: Path, facts: Facts, bundles: Path, reports:
             "eval_metrics": {figure: value for figure, value in tested.items() if value is not None},
         }
         write_json(folder / METADATA_FILE, metadata)
-        command = model.get("command") or training_command(network, kind, model["data"], settings)
+        command = training_command(network, kind, model["data"], settings)
         uses = dict.fromkeys(model.get("unseen", []), "Scored on only") | dict.fromkeys(learnt, f"Through `{init}`")
         uses |= dict.fromkeys(model["data"], "Trained on")
         used = [sets[key] | {"use": uses[key]} for key in [*learnt, *model.get("unseen", [])]]
@@ -125,7 +126,8 @@ def training_command(network: str, kind: str, data: list[str], settings: Facts) 
         if settings.get(key, defaults[key]) != defaults[key]:
             text = settings[key] if isinstance(settings[key], str) else json.dumps(settings[key])
             words += ["--set", f"{key}={FOLDERS_OF_A_PATH.sub('', text)}"]
-    return shlex.join(words).replace(" --set ", " \\\n    --set ")
+    pooling = f"python scripts/pool_training_rows.py . {' '.join(data)}\n" * (len(data) > 1)
+    return pooling + shlex.join(words).replace(" --set ", " \\\n    --set ")
 
 
 def card(

@@ -40,7 +40,6 @@ data_sets:   # by folder name
     terms: CC0
 
 # `data` is trained on and its test rows are scored; all of `unseen` is scored. `modalities` are DICOM codes.
-# A `command` here stands in place of the one that ship.py works out from the run's settings.
 models:
   mflunet-breast: {task: breast lesions in ultrasound, data: [busi], modalities: [US], failures: []}
   mflunet-thyroid: {task: thyroid nodules in ultrasound, data: [ddti], modalities: [US], failures: []}
@@ -51,6 +50,7 @@ models:
   mflunet-nuclei: {task: nuclei in microscopy, data: [dsb2018], modalities: [GM, SM], failures: []}
   mflunet-general:
     task: a starting point for training
-    data: [busi, ddti, isic2016, kvasir_seg, dsb2018]
+    data: [busi, ddti, isic2016, dsb2018]   # not the polyp sets, whose terms would pass to every model trained from it
     modalities: []
-    failures: []
+    failures:
+      - It is meant to be trained further. On each kind of image it does worse than the model made for that kind.

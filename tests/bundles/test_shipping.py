@@ -134,7 +134,9 @@ def test_a_refused_run_leaves_the_earlier_model(name, shipping, trained, tmp_pat
     before = sorted(folder.parent.rglob("*")), (folder / models.CARD_FILE).stat().st_mtime_ns
     run = shutil.copytree(trained, tmp_path / "run")
     state = read_json(run / "run.json")
-    (run / "run.json").write_text(json.dumps(state | {"settings": state["settings"] | {"init": str(tmp_path / "x")}}))
+    (run / "run.json").write_text(
+        json.dumps(state | {"chosen": {}, "settings": state["settings"] | {"init": str(tmp_path / "x")}})
+    )
     assert ship.main([name, str(run), *words[2:]]) == 2
     assert "give --init" in capsys.readouterr().err
     with monkeypatch.context() as tight:
@@ -144,4 +146,4 @@ def test_a_refused_run_leaves_the_earlier_model(name, shipping, trained, tmp_pat
     copy = shutil.copytree(shipping[1] / "bundles", tmp_path / "bundles")
     assert ship.main([name, str(run), *words[2:-1], "--init=mflunet-general", f"--bundles={copy}"]) == 0
     (card,) = (file.read_text(encoding="utf-8") for file in copy.rglob("README.md"))
-    assert "Through `mflunet-general`: **Kvasir-SEG**" in card and "--set init=mflunet-general" in card
+    assert "Through `mflunet-general`: **BUSI**" in card and "--set init=mflunet-general" in card
