@@ -49,3 +49,13 @@ def test_every_help_has_an_example(name, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([name, "--help"])
     assert f"example: mfseg {name}" in capsys.readouterr().out
+
+
+def test_a_bundle_is_found_or_copied_but_never_over_a_folder(tmp_path, capsys):
+    assert main(["bundle", "mflunet"]) == 0
+    installed = Path(capsys.readouterr().out.strip())
+    copy = ["bundle", "mflunet", "--out", str(tmp_path / "mine")]
+    assert main(copy) == 0
+    assert Path(capsys.readouterr().out.strip()).read_bytes() == installed.read_bytes()
+    assert sorted(one.name for one in (tmp_path / "mine").iterdir()) == ["LICENSE", "configs", "docs"]
+    assert main(copy) == 2

@@ -20,6 +20,7 @@ COMMANDS = {
     "experiment": "train and score several seeds, folds or settings",
     "export": "write a model as ONNX, TorchScript or a MONAI bundle",
     "models": "list the models that come with mfseg",
+    "bundle": "print the path of a network's training config, or copy its bundle",
     "label": "annotate with MONAI Label",
 }
 
