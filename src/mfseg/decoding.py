@@ -8,7 +8,7 @@ A network gives one of two things, told apart by the outputs' names:
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import cv2
 import numpy as np
@@ -32,6 +32,10 @@ def decode(outputs: Mapping[str, np.ndarray], placement: Placement, threshold: f
     else:
         lesions = _detections(placement, threshold, margin, **outputs)
     return Outlines(placement.shape, sorted(filter(None, lesions), key=lambda lesion: -lesion.score))
+
+
+def can_decode(names: Collection[str]) -> bool:
+    return "logits" in names or set(names) == {"scores", "boxes", "coefficients", "prototypes"}
 
 
 def is_same_lesion(one: Outline, other: Outline) -> bool:

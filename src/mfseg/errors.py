@@ -23,6 +23,13 @@ class InputError(MfsegError):
         return type(self)(self.path, self.cause)
 
 
+class Unwritable(OSError):
+    """The disk is full, or the folder is read-only."""
+
+    def __str__(self) -> str:
+        return f"{self.filename}: it cannot be written ({str(self.strerror).lower()})"
+
+
 # Shown as one line, with no traceback. MONAI and the networks refuse a setting's value with a ValueError.
 REFUSALS = (MfsegError, OSError, ValueError)
 

@@ -7,22 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from mfseg.claims import claimed
 from mfseg.data import Case, Dataset, find_dataset, split
 from mfseg.data.predictions import read_predictions
 from mfseg.data.problems import Kind, shown
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
-from mfseg.files import absolute, write_csv
+from mfseg.files import absolute, check_outside, replacing_together, write_csv
 from mfseg.measuring import spacing_at
 from mfseg.metrics import ImageScores, Tolerance, breakdown, score_image
 from mfseg.models import ONNX_FILE, RECORD_FILE, ModelRecord, model_folder, read_record
 from mfseg.outlines import Outlines
 from mfseg.reading.frame import common_spacing
+from mfseg.reading.scan import naming_faults
 from mfseg.report import summary_text, write_report
 from mfseg.runs import Origin, origin_of, read_history
 from mfseg.scored import (
+    CASES_FILE,
     CLASS_TABLE_FILE,
     REPORT_FILE,
+    SUMMARY_FILE,
+    TABLE_FILE,
     ScoredCase,
     Scores,
     hash_image,
@@ -56,6 +61,7 @@ class Evaluation:
     ) -> None:
         root = data.root if isinstance(data, Dataset) else data
         check_outside(out, root)
+        _check_replaceable(out)
         self.out, self.tolerance, self.pictures, self.accurate = out, tolerance or Tolerance(), pictures, False
         if model is None and (out.parent / RECORD_FILE).is_file() and read_record(out.parent) == record:
             model = out.parent
@@ -66,7 +72,8 @@ class Evaluation:
         self.dataset = data if isinstance(data, Dataset) else find_dataset(data, **options)
         self._class_names = record.class_names if record else self.dataset.class_names
         self._labels = _model_labels(root, self.dataset.class_names, self._class_names)
-        self._seen = Seen(record.seen if record else ())
+        with naming_faults(Path(model or "the model"), "its record is damaged"):
+            self._seen = Seen(record.seen if record else ())
         self.problems, self._left_out, self._missing = list(self.dataset.problems), 0, 0
         parts = split(self.dataset, splits, 0, find_copies=splits is None)
         if splits is None:
@@ -136,9 +143,10 @@ class Evaluation:
             "problems": [str(problem) for problem in self.problems],
         }
         scores = Scores(summary, cases, self.dataset.root)
-        scores.write(self.out)
-        self._write_classes(cases, images)
-        write_report(self.out / REPORT_FILE, scores, self._history, self._onnx, self.pictures)
+        with claimed(self.out, [SUMMARY_FILE]), replacing_together(self.out, CASES_FILE, [CLASS_TABLE_FILE]) as draft:
+            scores.write(draft)
+            self._write_classes(draft / CLASS_TABLE_FILE, cases, images)
+            write_report(draft / REPORT_FILE, scores, self._history, self._onnx, self.pictures)
         return summary_text(summary)
 
     def _has_seen(self, frame: np.ndarray) -> bool:
@@ -151,21 +159,21 @@ class Evaluation:
         seen = in_threads(lambda case: self._has_seen(self.dataset.frame(case)), cases)
         return [case for case, known in zip(cases, seen, strict=True) if not known]
 
-    def _write_classes(self, cases: Sequence[ScoredCase], images: Sequence[ImageScores]) -> None:
+    def _write_classes(self, path: Path, cases: Sequence[ScoredCase], images: Sequence[ImageScores]) -> None:
         rows = [
             {"image": case.name, "class": name, **score_columns(score)}
             for case, image in zip(cases, images, strict=True)
             for name, score in zip(self._class_names, image.by_class, strict=False)
         ]
         if rows:
-            write_csv(self.out / CLASS_TABLE_FILE, list(rows[0]), rows)
-        else:
-            (self.out / CLASS_TABLE_FILE).unlink(missing_ok=True)
+            write_csv(path, list(rows[0]), rows)
 
 
-def check_outside(out: Path, data: Path) -> None:
-    if out.resolve().is_relative_to(data.resolve()):
-        raise InputError(out, "it lies inside the data folder, which evaluating never writes to")
+def _check_replaceable(out: Path) -> None:
+    """nnU-Net, for one, keeps a `summary.json` of its own beside its masks."""
+    others = [out / name for name in (SUMMARY_FILE, TABLE_FILE, CLASS_TABLE_FILE, REPORT_FILE) if (out / name).exists()]
+    if others and not (out / CASES_FILE).exists():
+        raise InputError(others[0], "it was not written by mfseg evaluate and would be lost; choose another --out")
 
 
 def _model_labels(data: Path, drawn: Sequence[str], predicted: Sequence[str]) -> list[int]:

@@ -1,27 +1,98 @@
 """Naming files, and writing them whole or not at all."""
 
 import csv
+import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from mfseg.errors import InputError, Unwritable
+
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+DRAFT = ".mfseg-draft"
+_RANDOM = os.urandom(4).hex()
+
+
+def process_mark() -> str:
+    """It is in the name of each of this process's drafts. A process id alone recurs on other machines."""
+    return f"{_RANDOM}{os.getpid():x}"
+
+
+@contextmanager
+def writing_to(path: Path, place: Path | None = None) -> Iterator[None]:
+    """The system's complaints about `place`, or `path` itself, come out naming `path`. A full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        place = place or path
+        named = Path(error.filename) if isinstance(error.filename, str) else place
+        if error.errno and (named.is_relative_to(place) or place.is_relative_to(named)):
+            raise Unwritable(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a hidden path with the same suffix to write to; it becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}{''.join(path.suffixes[-2:])[-16:]}")
-    try:
-        yield draft
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+    draft = _draft_in(path.parent, "".join(path.suffixes[-2:])[-16:])
+    with writing_to(path, draft):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(path)
+        except BaseException:
+            with suppress(OSError):
+                draft.unlink()
+            raise
+
+
+@contextmanager
+def scratch_in(folder: Path, result: Path) -> Iterator[Path]:
+    """A hidden folder in which to make `result`. It is removed at the end."""
+    scratch = _draft_in(folder)
+    with writing_to(result, scratch):
+        scratch.mkdir(parents=True)
+        try:
+            yield scratch
+        finally:
+            remove(scratch)
+
+
+@contextmanager
+def replacing_together(folder: Path, first: str, obsolete: Iterable[str] = ()) -> Iterator[Path]:
+    """Give a folder whose files go into `folder` if the block succeeds.
+
+    Even after a kill, old files never stand beside new ones, nor any of them without the one called `first`.
+    """
+    with scratch_in(folder, folder) as scratch:
+        yield scratch
+        names = sorted((file.name for file in scratch.iterdir()), key=lambda name: name != first)
+        for name in {*obsolete, *names} - {first}:
+            (folder / name).unlink(missing_ok=True)
+        for name in names:
+            (scratch / name).replace(folder / name)
+
+
+def remove(path: Path) -> None:
+    """A file or a whole folder, if it is still there."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def check_outside(out: Path, data: Path) -> None:
+    if out.resolve().is_relative_to(data.resolve()):
+        raise InputError(out, "it lies inside the data folder, which mfseg never writes to")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def absolute(path: str | Path) -> Path:
@@ -53,8 +124,17 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
 
 def unguarded(cell: str) -> str:
     """A cell as it was before `write_csv` guarded it."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+    return cell.removeprefix("'") if _needs_guard(cell) else cell
 
 
 def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and _needs_guard(cell) else cell
+
+
+def _needs_guard(cell: str) -> bool:
+    """So does one that looks guarded already, or reading it back would change it."""
+    return cell.lstrip("'").startswith(FORMULA_STARTS)
+
+
+def _draft_in(folder: Path, suffix: str = "") -> Path:
+    return folder / f"{DRAFT}-{process_mark()}-{os.urandom(4).hex()}{suffix}"

@@ -48,7 +48,7 @@ class Placement:
 
     def shrink(self, outlines: Outlines, size: int) -> Outlines:
         """The picture's lesions on the square, sampled at its pixel centres. One that none falls on is dropped."""
-        rows, columns = _centres(self.rows, size), _centres(self.columns, size)
+        rows, columns = sampled_pixels(self.rows, size), sampled_pixels(self.columns, size)
         lesions = []
         for lesion in outlines.lesions:
             (top, bottom), (left, right) = (
@@ -74,13 +74,14 @@ def fit(image: np.ndarray, size: int) -> tuple[np.ndarray, Placement]:
     return np.ascontiguousarray(pixels), placement
 
 
+def sampled_pixels(window: slice, size: int) -> np.ndarray:
+    """Along one axis: the pixel under the centre of each of `size` equal parts of `window`."""
+    return window.start + (2 * np.arange(size) + 1) * (window.stop - window.start) // (2 * size)
+
+
 def _span(window: slice, first_cell: int, cells: int, grid: int) -> tuple[int, int, float, float]:
     """The first and number of pixels that some cells cover, the cells a pixel, and the first pixel's place in them."""
     length = window.stop - window.start
     first, last = first_cell * length // grid, -(-(first_cell + cells) * length // grid)
     step = grid / length
     return window.start + first, last - first, step, (first + 0.5) * step - 0.5 - first_cell
-
-
-def _centres(window: slice, size: int) -> np.ndarray:
-    return window.start + (2 * np.arange(size) + 1) * (window.stop - window.start) // (2 * size)

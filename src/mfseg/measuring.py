@@ -54,6 +54,11 @@ def measure(outlines: Outlines, image: np.ndarray, spacing_mm: Spacing | None = 
     ]
 
 
+def longest_diameter(outline: Outline, spacing: Spacing) -> float:
+    """That of `measure`, without the cost of the other sizes."""
+    return math.hypot(*_longest_chord(outline, _padded_and_corners(outline)[1], np.array(spacing[::-1], float)))
+
+
 def spacing_at(image: np.ndarray, outline: Outline) -> Spacing | None:
     """The scale of the region that holds the whole lesion; None if none does, or a region at another scale cuts in."""
     shares = [(region, _pixels_within(outline, region)) for region in regions_of(image)]
@@ -74,12 +79,8 @@ def _measure(outline: Outline, spacing_mm: Spacing | None) -> Lesion:
     steps = np.array([column_step, row_step])
     height, width = outline.pixels.shape[0] * row_step, outline.pixels.shape[1] * column_step
     area = outline.area * row_step * column_step
-    padded = cv2.copyMakeBorder(outline.pixels.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
-    borders, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    centres = cv2.convexHull(np.concatenate(borders)).reshape(-1, 2)
-    # Calipers sit on pixel centres, but no lesion is shorter than it is wide or tall.
-    chords = [np.array([width, 0]), np.array([0, height]), _longest_chord(centres * steps)]
-    chord = max(chords, key=lambda chord: math.hypot(*chord))
+    padded, centres = _padded_and_corners(outline)
+    chord = _longest_chord(outline, centres, steps)
     longest = math.hypot(*chord)
     doubled_edge_midpoints = 2 * centres + np.array([[[1, 0]], [[-1, 0]], [[0, 1]], [[0, -1]]], np.int32)
     hull = cv2.convexHull(doubled_edge_midpoints.reshape(-1, 2)).reshape(-1, 2) * steps / 2
@@ -88,18 +89,27 @@ def _measure(outline: Outline, spacing_mm: Spacing | None) -> Lesion:
         unit="px" if spacing_mm is None else "mm",
         area=area,
         longest_diameter=longest,
-        perpendicular_diameter=min(longest, _longest_chord_across(hull, chord / longest)),
+        perpendicular_diameter=min(longest, _longest_chord_across(hull, np.divide(chord, longest))),
         height=height,
         width=width,
         circularity=min(1.0, 4 * math.pi * area / _perimeter(padded, row_step, column_step) ** 2),
     )
 
 
-def _longest_chord(points: np.ndarray) -> np.ndarray:
-    x, y = points.T
-    squared_distances = (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2
-    start, end = divmod(int(squared_distances.argmax()), len(points))
-    return points[end] - points[start]
+def _padded_and_corners(outline: Outline) -> tuple[np.ndarray, np.ndarray]:
+    """Its pixels in a frame of background, and the (x, y) of those at the corners of their convex hull."""
+    padded = cv2.copyMakeBorder(outline.pixels.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
+    borders, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return padded, cv2.convexHull(np.concatenate(borders)).reshape(-1, 2)
+
+
+def _longest_chord(outline: Outline, corners: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
+    """Calipers sit on pixel centres, but no lesion is shorter than it is wide or tall."""
+    x, y = (corners * steps).T
+    start, end = divmod(int(((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2).argmax()), len(x))
+    height, width = outline.pixels.shape
+    chords = [(width * steps[0], 0), (0, height * steps[1]), (x[end] - x[start], y[end] - y[start])]
+    return max(chords, key=lambda chord: math.hypot(*chord))
 
 
 def _longest_chord_across(hull: np.ndarray, direction: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,9 +58,24 @@ class ModelRecord:
         try:
             fields = json.loads(text)
             check_version(fields.pop("format_version"), source)
-            return cls(**fields)
+            record = cls(**fields)
+            record._check()
+            return record
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(source, "it is not an mfseg model, or its record is damaged") from error
+
+    def _check(self) -> None:
+        if not (
+            isinstance(self.network, dict)
+            and isinstance(self.size, int)
+            and self.size > 0
+            and 0 <= self.threshold <= 1
+            and 0 <= self.box_margin < math.inf
+            and self.class_names
+            and all(isinstance(words, list) for words in (self.class_names, self.seen, self.modalities))
+            and set(map(type, self.class_names + self.seen + self.modalities)) == {str}
+        ):
+            raise ValueError("a field has a value that no training gives")
 
 
 def check_version(version: int, source: Path) -> None:

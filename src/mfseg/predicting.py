@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mfseg import __version__
+from mfseg.claims import claimed
 from mfseg.errors import InputError
 from mfseg.reading import Frame, Scan, open_scan
 from mfseg.reading.frame import Spacing
@@ -46,7 +47,7 @@ def predict(
         from mfseg.writing.receipts import Receipts
 
         attempt = partial(run.resume, Receipts(writer, {**resume_as, "spacing_mm": spacing_mm, "mfseg": __version__}))
-    with ThreadPoolExecutor(threads) as pool:
+    with claimed(writer.out, (job.name for job in jobs), deep=True), ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(attempt, job) for job in jobs]
         try:
             for future in futures:

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +13,13 @@ import yaml
 
 from mfseg.errors import InputError
 from mfseg.files import absolute
-from mfseg.models import shipped_models
+from mfseg.models import check_version, shipped_models
 
 STATE_FILE, SPLITS_FILE, HISTORY_FILE, CONFIG_FILE = "run.json", "splits.csv", "history.csv", "configs/train.yaml"
 SCORES_FOLDER = "scores"
 REPEATED = ("seed", "fold")
+STATE_KINDS: dict[str, type] = {"format_version": int, "settings": dict, "cost": dict, "data": dict}
+DAMAGED = "it is damaged, or not mfseg's"
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,11 @@ def origin_of(run: Path) -> Origin:
 
 
 def read_state(run: Path) -> dict[str, Any]:
-    return _read_mapping(run / STATE_FILE, json.loads)
+    state = _read_mapping(run / STATE_FILE, json.loads)
+    if not all(isinstance(state.get(key, kind()), kind) for key, kind in STATE_KINDS.items()):
+        raise InputError(run / STATE_FILE, DAMAGED)
+    check_version(state.get("format_version", 0), run)
+    return state
 
 
 def read_config(run: Path) -> dict[str, Any]:
@@ -59,14 +66,15 @@ def read_config(run: Path) -> dict[str, Any]:
 
 
 def read_history(run: Path) -> dict[str, list[tuple[float, float]]]:
-    """Each column's epochs and values."""
+    """Each column's epochs and values, less any that are blank or not finite."""
     if not (path := run / HISTORY_FILE).is_file():
         return {}
     try:
         table = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
         rows, names = list(table), table.fieldnames or ()
-        return {name: [(float(row["epoch"]), float(row[name])) for row in rows if row[name]] for name in names}
-    except (ValueError, KeyError) as error:
+        columns = {name: [(float(row["epoch"]), float(row[name] or "nan")) for row in rows] for name in names}
+        return {name: [point for point in points if math.isfinite(sum(point))] for name, points in columns.items()}
+    except (ValueError, KeyError, TypeError, csv.Error) as error:
         raise InputError(path, "it is damaged; restore it or remove it") from error
 
 
@@ -75,4 +83,4 @@ def _read_mapping(path: Path, parse: Any) -> dict[str, Any]:
     try:
         return dict(parse(path.read_bytes())) if path.is_file() else {}
     except (ValueError, TypeError, yaml.YAMLError) as error:
-        raise InputError(path, "it is damaged, or not mfseg's") from error
+        raise InputError(path, DAMAGED) from error

@@ -10,11 +10,12 @@ import numpy as np
 import onnxruntime
 from onnxruntime import InferenceSession, OrtValue
 
-from mfseg.errors import InputError, MfsegError
+from mfseg.errors import MfsegError
+from mfseg.reading.scan import naming_faults
 
 logger = logging.getLogger(__name__)
 
-CUDA = "CUDAExecutionProvider"
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CHECKED_INPUTS = 4
 # A GPU multiplies at reduced precision, and the two sessions may pick different algorithms.
 TOLERANCE = 0.05
@@ -29,7 +30,11 @@ class Runtime:
         self.metadata = session.get_modelmeta().custom_metadata_map
 
     def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: value[0] for name, value in zip(self.names, self.run(pixels[None]), strict=True)}
+        try:
+            outputs = self.run(pixels[None])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise MfsegError(f"the model is damaged, or cannot be run here: {error}") from error
+        return {name: value[0] for name, value in zip(self.names, outputs, strict=True)}
 
     def run(self, batch: np.ndarray) -> list[np.ndarray]:
         return self.session.run(self.names, {"image": batch})
@@ -64,7 +69,7 @@ class ReplayedRuntime(Runtime):
             self._checked_inputs.add(batch.tobytes())
             if not self.failed and not all(map(_close, self._replayed(batch), plain)):
                 raise RuntimeError("its result differs from the plain session's")
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        except Exception as error:  # As above.
             logger.warning("predicting goes on without a CUDA graph, more slowly: %s", error)
             self.failed = True
         return plain
@@ -89,7 +94,9 @@ def open_runtime(path: Path, threads: int, device: str) -> Runtime:
     if threads < 1:
         raise MfsegError(f"threads must be 1 or more, not {threads}")
     if device == "cpu":
-        return Runtime(_open(path, threads, "CPUExecutionProvider"))
+        session = _open(path, threads, CPU)
+        with naming_faults(path, "it is damaged"):
+            return Runtime(session)
     if not (match := re.fullmatch(r"cuda(?::(\d+))?", device)):
         raise MfsegError(f"unknown device {device!r}: use cpu, cuda or cuda:N")
     if CUDA not in onnxruntime.get_available_providers():
@@ -106,15 +113,18 @@ def open_runtime(path: Path, threads: int, device: str) -> Runtime:
     )
 
 
-def _open(path: Path, threads: int, provider: str, **provider_options: str) -> InferenceSession:
+def open_session(content: bytes, threads: int = 1, provider: str = CPU, **provider_options: str) -> InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    # Left on, the fallback would print a banner and swap in another session under the threads that share this one.
+    return InferenceSession(content, options, [provider], [provider_options], enable_fallback=False)
+
+
+def _open(path: Path, threads: int, provider: str, **provider_options: str) -> InferenceSession:
     content = path.read_bytes()
-    try:
-        return InferenceSession(content, options, [provider], [provider_options])
-    except Exception as error:  # As above.
-        raise InputError(path, f"it is damaged, or not a model that ONNX Runtime can run here ({error})") from error
+    with naming_faults(path, "it is damaged, or not a model that ONNX Runtime can run here"):
+        return open_session(content, threads, provider, **provider_options)
 
 
 def _close(one: np.ndarray, other: np.ndarray) -> bool:

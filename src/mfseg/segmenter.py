@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mfseg.decoding import decode
-from mfseg.errors import MfsegError
+from mfseg.decoding import can_decode, decode
+from mfseg.errors import InputError, MfsegError
 from mfseg.geometry import Placement, fit
 from mfseg.measuring import Lesion, measure
 from mfseg.models import RECORD_KEY, ModelRecord, find_onnx
@@ -67,7 +67,11 @@ def load(model: str | Path, threads: int = 1, device: str = "cpu", accurate: boo
     """
     path = find_onnx(model)
     runtime = open_runtime(path, threads, device)
-    return Segmenter(runtime, ModelRecord.from_json(runtime.metadata.get(RECORD_KEY, ""), path), accurate)
+    record = ModelRecord.from_json(runtime.metadata.get(RECORD_KEY, ""), path)
+    inputs = [(one.name, one.shape[1:]) for one in runtime.session.get_inputs()]
+    if inputs != [("image", [record.size, record.size, 3])] or not can_decode(runtime.names):
+        raise InputError(path, "its network does not take or give what its record says; export it again")
+    return Segmenter(runtime, record, accurate)
 
 
 def _checked(image: np.ndarray) -> np.ndarray:

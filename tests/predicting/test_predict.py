@@ -110,7 +110,7 @@ def test_threads_and_shards_give_the_same_files(data, tmp_path):
     whole, shards = tmp_path / "whole", tmp_path / "shards"
     predict(plan([data], whole), Threshold(), whole, threads=3)
     for first in (1, 0):
-        predict(plan([data], shards)[first::2], Threshold(), shards)
+        predict(plan([data], shards, shard=slice(first, None, 2)), Threshold(), shards)
     assert listing(whole) == listing(shards)
     assert all((whole / file).read_bytes() == (shards / file).read_bytes() for file in listing(whole))
 

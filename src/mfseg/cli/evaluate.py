@@ -42,9 +42,10 @@ def use_threads(count: int | None) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from mfseg.claims import claimed
     from mfseg.evaluating import Evaluation
     from mfseg.metrics import Tolerance
-    from mfseg.scored import REPORT_FILE
+    from mfseg.scored import REPORT_FILE, SUMMARY_FILE
     from mfseg.segmenter import load
 
     if args.accurate and args.model is None:
@@ -55,10 +56,11 @@ def run(args: argparse.Namespace) -> int:
     segment = None if args.model is None else load(args.model, device=args.device, accurate=args.accurate)
     options, record = data_options.options_from(args), segment.record if segment else None
     evaluation = Evaluation(args.data, args.splits, args.out, options, record, args.model, tolerance, args.pictures)
-    if segment:
-        evaluation.add_model(segment)
-    else:
-        evaluation.add_predictions(args.predictions)
-    print(evaluation.write())
+    with claimed(args.out, [SUMMARY_FILE]):
+        if segment:
+            evaluation.add_model(segment)
+        else:
+            evaluation.add_predictions(args.predictions)
+        print(evaluation.write())
     print(f"See {args.out / REPORT_FILE}")
     return ALL_DONE if evaluation.is_complete else SOME_FAILED

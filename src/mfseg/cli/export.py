@@ -26,8 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    out = args.out
-    _check_request(args)
+    from mfseg.claims import claimed
+    from mfseg.files import absolute
+
+    out = absolute(args.out)
+    with claimed(out.parent, [out.name]):
+        _check_request(args)
+        _export(args.model, out, args.dense)
+    print(f"wrote {args.out}: {FORMATS[out.suffix]}, checked against {args.model}")
+    return ALL_DONE
+
+
+def _export(model: str, out: Path, dense: bool) -> None:
     from mfseg.export import export_onnx
     from mfseg.export.bundle import export_bundle
     from mfseg.export.checking import sample_images
@@ -35,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
     from mfseg.export.source import Source
     from mfseg.export.torchscript import export_torchscript
 
-    source = Source(args.model)
-    if args.dense:
+    source = Source(model)
+    if dense:
         export_onnx(source.network, source.record, out, sample_images(source.record.size), dense=True)
     elif out.suffix == ".onnx":
         save_onnx(source.graph(), out, source.reference)
@@ -44,8 +54,6 @@ def run(args: argparse.Namespace) -> int:
         export_torchscript(source.network, out, source.reference, source.metadata)
     else:
         export_bundle(source, out)
-    print(f"wrote {out}: {FORMATS[out.suffix]}, checked against {args.model}")
-    return ALL_DONE
 
 
 def _check_request(args: argparse.Namespace) -> None:

@@ -5,15 +5,16 @@ import json
 import tempfile
 from pathlib import Path
 
+from mfseg.claims import claimed
 from mfseg.cli import ALL_DONE, SOME_FAILED, data_options
 from mfseg.data import find_dataset, split
 from mfseg.data.contact_sheet import contact_sheet, sample_of
 from mfseg.data.summary import summarise, summary_text
-from mfseg.errors import InputError
-from mfseg.files import write_json
+from mfseg.files import check_outside, replacing_together, write_json
 from mfseg.writing import write_picture
 
 EXAMPLE = "mfseg inspect my_scans --out checks"
+SHEET_FILE, SUMMARY_FILE = "contact_sheet.jpg", "inspect.json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,19 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    root = args.data.parent if args.data.is_file() else args.data
-    if args.out and args.out.resolve().is_relative_to(root.resolve()):
-        raise InputError(args.out, "it lies inside the data folder, which inspecting never writes to")
+    if args.out:
+        check_outside(args.out, args.data.parent if args.data.is_file() else args.data)
     dataset = find_dataset(args.data, **data_options.options_from(args))
     splits = split(dataset, args.splits, args.seed)
     summary = summarise(dataset, splits)
     if args.out or not args.json:
         out = args.out or Path(tempfile.mkdtemp(prefix="mfseg-inspect-"))
-        summary["contact_sheet"] = str(out / "contact_sheet.jpg")
-        write_picture(out / "contact_sheet.jpg", contact_sheet(dataset, sample_of(dataset)))
-        write_json(out / "inspect.json", summary)
-        if not args.splits:
-            splits.save(out / "drawn_splits.csv")
+        summary["contact_sheet"] = str(out / SHEET_FILE)
+        with claimed(out, [SUMMARY_FILE]), replacing_together(out, SUMMARY_FILE) as draft:
+            write_picture(draft / SHEET_FILE, contact_sheet(dataset, sample_of(dataset)))
+            write_json(draft / SUMMARY_FILE, summary)
+            if not args.splits:
+                splits.save(draft / "drawn_splits.csv")
     if args.json:
         print(json.dumps(summary, indent=2))
     else:

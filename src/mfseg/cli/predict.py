@@ -52,10 +52,8 @@ def run(args: argparse.Namespace) -> int:
     is_one_file = len(args.paths) == 1 and args.paths[0].is_file()
     segment = load(args.model, threads=threads if is_one_file else 1, device=args.device, accurate=args.accurate)
     cv2.setNumThreads(threads)
-    jobs = plan(args.paths, args.out, keep_masks=args.keep_masks)
+    jobs = plan(args.paths, args.out, keep_masks=args.keep_masks, shard=args.shard)
     cv2.setNumThreads(1)
-    if args.shard:
-        jobs = jobs[args.shard]
     in_full = not args.masks_only
     outputs = Outputs(overlays=in_full, lesions=in_full, nifti=args.nifti, coco=args.coco, dicom_seg=args.dicom_seg)
     progress = _Progress(len(jobs))
@@ -82,8 +80,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _model_settings(args: argparse.Namespace) -> dict[str, Any]:
+    from mfseg.files import file_digest
     from mfseg.models import find_onnx
-    from mfseg.writing.receipts import file_digest
 
     return {"model": file_digest(find_onnx(args.model)), "accurate": args.accurate, "device": args.device}
 

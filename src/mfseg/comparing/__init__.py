@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mfseg.claims import claimed
 from mfseg.comparing.contenders import contenders_from
 from mfseg.comparing.page import write_comparison
 from mfseg.comparing.ranking import check_figure, rank
 from mfseg.comparing.sources import Collector, Scoring
 from mfseg.comparing.tables import table_text, write_tables
-from mfseg.evaluating import check_outside
+from mfseg.files import check_outside, replacing_together
 
 __all__ = ["PAGE_FILE", "Scoring", "compare"]
 
@@ -30,11 +31,13 @@ def compare(
     check_figure(by)
     scoring = scoring or Scoring()
     collector = Collector(out, scoring)
-    runs = collector.collect(sources)
-    folders = list(dict.fromkeys([*filter(None, [scoring.data]), *(run.scores.data for run in runs)]))
-    for folder in folders:
-        check_outside(out, folder)
-    ranking = rank(contenders_from(runs), by, baseline, collector.remarks)
-    write_tables(out, ranking)
-    write_comparison(out / PAGE_FILE, ranking, folders if scoring.pictures else [])
+    with claimed(out, [PAGE_FILE]):
+        runs = collector.collect(sources)
+        folders = list(dict.fromkeys([*filter(None, [scoring.data]), *(run.scores.data for run in runs)]))
+        for folder in folders:
+            check_outside(out, folder)
+        ranking = rank(contenders_from(runs), by, baseline, collector.remarks)
+        with replacing_together(out, PAGE_FILE) as draft:
+            write_tables(draft, ranking)
+            write_comparison(draft / PAGE_FILE, ranking, folders if scoring.pictures else [])
     return table_text(ranking)

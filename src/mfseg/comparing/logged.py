@@ -4,15 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from mlflow import MlflowClient
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from mfseg.errors import InputError, MfsegError
 from mfseg.runs import Origin, recipe_of
+from mfseg.stores import store_file, store_uri
 
-SQLITE, LOCAL_STORE = "sqlite:///", "mlflow.db"
 MODEL_ARTIFACT = "model/model.onnx"
 # These tell where a run was trained, and on which fold, but not how.
 CIRCUMSTANCES = ("device", "_fingerprint", "_images")
@@ -20,10 +19,9 @@ CIRCUMSTANCES = ("device", "_fingerprint", "_images")
 
 def fetch_models(run_id: str, uri: str | None, scratch: Path) -> list[tuple[str, Origin, Path]]:
     """The run's name for the user, its origin and its ONNX file; or those of its children, if it is a variant's."""
-    uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or SQLITE + LOCAL_STORE
-    store = Path(unquote(uri.removeprefix(SQLITE).partition("?")[0]))
+    uri = store_uri(uri, Path())
     # MLflow would make an empty one.
-    if uri.startswith(SQLITE) and not store.is_file():
+    if (store := store_file(uri)) and not store.is_file():
         raise InputError(store, "no such MLflow store; give --tracking-uri, as in sqlite:///runs/mlflow.db")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")

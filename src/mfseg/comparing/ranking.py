@@ -76,7 +76,7 @@ def rank(contenders: Sequence[Contender], by: str, baseline: str | None, remarks
     summaries = [run.scores.summary for contender in contenders for run in contender.runs]
     one_tolerance = all(summary["tolerance"] == summaries[0]["tolerance"] for summary in summaries)
     names = [name for name in FIGURES if one_tolerance or not name.startswith("surface_dice")]
-    remarks = [*remarks, *(remark for contender in contenders for remark in _remarks(contender))]
+    remarks = [*dict.fromkeys(remarks), *(remark for contender in contenders for remark in _remarks(contender))]
     remarks += [] if one_tolerance else ["Surface Dice is left out, as the runs were scored at different tolerances."]
 
     # The run that knows of the most ties between cases gives the most cautious intervals.

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mfseg.data import Dataset, find_dataset, split
+from mfseg.data.problems import some
 from mfseg.errors import InputError, MfsegError
 from mfseg.evaluating import Evaluation
 from mfseg.files import absolute
@@ -122,6 +123,9 @@ class Collector:
         evaluation.origin = origin
         evaluation.add_model(segment)
         evaluation.write()
+        if not evaluation.is_complete:
+            unusable = some(problem for problem in evaluation.problems if problem.left_out)
+            self.remarks.append(f"Left out of the data: {unusable}.")
         return Scores.read(out)
 
 

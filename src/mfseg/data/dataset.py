@@ -13,6 +13,7 @@ from mfseg.data.legend import Legend
 from mfseg.data.problems import Problem
 from mfseg.data.survey import Canvas, Layer
 from mfseg.data.threads import in_threads
+from mfseg.files import file_digest
 from mfseg.outlines import Outlines
 from mfseg.reading import Frame, Scan, read
 
@@ -78,10 +79,10 @@ class Dataset:
         """A hash of the image files and what is drawn on them, whatever their names, place and order."""
         cases = list(cases)
         images = list({case.image for case in cases})
-        image_digests = dict(zip(images, in_threads(_file_digest, images), strict=True))
+        image_digests = dict(zip(images, in_threads(file_digest, images), strict=True))
         digests = []
         for case in cases:
-            digest = hashlib.sha256(image_digests[case.image] + str(case.frame).encode())
+            digest = hashlib.sha256(bytes.fromhex(image_digests[case.image]) + str(case.frame).encode())
             for lesion in self.outlines(case).lesions:
                 digest.update(repr((lesion.label, lesion.top, lesion.left, lesion.pixels.shape)).encode())
                 digest.update(np.packbits(lesion.pixels).tobytes())
@@ -96,8 +97,3 @@ class Dataset:
         if getattr(_open_loop, "stamp", None) != stamp:
             _open_loop.scan, _open_loop.stamp = read(case.image), stamp
         return _open_loop.scan
-
-
-def _file_digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mfseg.errors import InputError
+from mfseg.geometry import sampled_pixels
 from mfseg.reading import exif_orientation, upright
 
 # A few pixels more or less is a crop, whatever the proportions.
@@ -31,8 +32,8 @@ def fit(values: np.ndarray, mask: Path, shape: tuple[int, int], orientation: int
             return values, f"was drawn on the image as stored, and is turned with it (EXIF orientation {orientation})"
     if not _same_proportions(values.shape, shape):
         raise OtherShape(mask, f"{sizes} (width x height), so it is cropped, turned or another image's")
-    rows, columns = ((np.arange(new) + 0.5) * old // new for old, new in zip(values.shape, shape, strict=True))
-    return values[np.ix_(rows.astype(int), columns.astype(int))], f"{sizes}; resized to fit"
+    rows, columns = (sampled_pixels(slice(0, old), new) for old, new in zip(values.shape, shape, strict=True))
+    return values[np.ix_(rows, columns)], f"{sizes}; resized to fit"
 
 
 def along_axes_of(

@@ -5,8 +5,8 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from mfseg.export.halving import halve_kernels, halved_weights
 from mfseg.export.onnx_file import save_onnx
 from mfseg.export.source import Source
 from mfseg.export.torchscript import export_torchscript
-from mfseg.files import write_json, write_text
+from mfseg.files import scratch_in, write_json, write_text
 from mfseg.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
 from mfseg.runs import STATE_FILE
 
@@ -34,15 +34,16 @@ def export_bundle(source: Source, out: Path) -> None:
         write_bundle(source, folder)
         export_torchscript(source.network, folder / TORCHSCRIPT_FILE, source.reference, source.metadata, bare=True)
         finished = Path(shutil.make_archive(str(folder), "zip", folder.parent, folder.name)) if is_zip else folder
+        if out.is_dir():
+            out.rmdir()  # Windows replaces no folder, even an empty one.
         finished.replace(out)
 
 
 @contextmanager
 def draft_folder(out: Path) -> Iterator[Path]:
     """A hidden folder with `out`'s name, on its file system, to be moved into place once it is complete."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=out.parent) as hidden:
-        (folder := Path(hidden) / out.name).mkdir()
+    with scratch_in(out.parent, out) as scratch:
+        (folder := scratch / out.name).mkdir()
         yield folder
 
 
@@ -50,8 +51,9 @@ def write_bundle(source: Source, folder: Path, half: bool = False) -> None:
     """The configs are mfseg's own, not the run's: any setting of a run may hold a path."""
     if (name := source.metadata.get("name")) not in NETWORKS:
         raise InputError(source.folder / METADATA_FILE, f"its name is not one of {', '.join(NETWORKS)}")
-    shutil.copytree(BUNDLES / name / "configs", folder / "configs", copy_function=shutil.copyfile)
-    shutil.copyfile(BUNDLES / name / "LICENSE", folder / "LICENSE")
+    # Not copied with their modes, as an installed package may be read-only.
+    for file in (*(BUNDLES / name / "configs").iterdir(), BUNDLES / name / "LICENSE"):
+        write_text(folder / file.relative_to(BUNDLES / name), file.read_text(encoding="utf-8"))
     write_text(folder / CARD_FILE, (source.folder / CARD_FILE).read_text(encoding="utf-8"))
     write_json(folder / METADATA_FILE, source.metadata)
     write_json(folder / STATE_FILE, {"format_version": FORMAT_VERSION, "finished": True, "settings": {}})
@@ -61,7 +63,9 @@ def write_bundle(source: Source, folder: Path, half: bool = False) -> None:
     if half:
         weights = halved_weights(weights)
         halve_kernels(graph)
-    torch.save(weights, folder / WEIGHTS_FILE)
+    # In memory first: on a full disk, torch's own writer gives no cause.
+    torch.save(weights, saved := BytesIO())
+    (folder / WEIGHTS_FILE).write_bytes(saved.getbuffer())
     save_onnx(graph, folder / ONNX_FILE, source.reference)
     # Read back as a user's copy will be.
     source.reference.check("bundle", Source(folder).run, half)

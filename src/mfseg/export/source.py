@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from google.protobuf.message import DecodeError
 
 from mfseg.errors import InputError
 from mfseg.export.checking import Outputs, Reference, sample_images
 from mfseg.export.from_pixels import FromPixels
-from mfseg.models import METADATA_FILE, find_onnx
+from mfseg.models import METADATA_FILE, RECORD_FILE, WEIGHTS_FILE, find_onnx
+from mfseg.reading.scan import naming_faults
+from mfseg.runs import read_state
+from mfseg.segmenter import load
 from mfseg.training.weights import TrainedModel
 from mfseg.transforms.outlining import per_image
 
@@ -25,11 +27,16 @@ class Source:
     def __init__(self, model: str | Path, **changes: Any) -> None:
         trained = TrainedModel(Path(model))
         self.folder, self.record = trained.folder, replace(trained.record, **changes)
-        self.network = trained.fill(trained.build()).eval()
+        read_state(self.folder)  # For its check of the version.
+        with naming_faults(self.folder / RECORD_FILE, "it does not describe a network that can be built"):
+            network = trained.build()
+        with naming_faults(self.folder / WEIGHTS_FILE, "it is damaged, or another network's"):
+            self.network = trained.fill(network).eval()
 
     @cached_property
     def reference(self) -> Reference:
-        return Reference(self.network, self.record, sample_images(self.record.size))
+        with naming_faults(self.folder / RECORD_FILE, "it does not fit its network"):
+            return Reference(self.network, self.record, sample_images(self.record.size))
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -41,10 +48,8 @@ class Source:
     def graph(self) -> onnx.ModelProto:
         """The very graph that `mfseg predict` runs."""
         path = find_onnx(self.folder)
-        try:
-            return onnx.load(path, load_external_data=False)
-        except DecodeError as error:
-            raise InputError(path, "it is damaged") from error
+        load(path)  # It refuses a damaged or foreign file by name.
+        return onnx.load_model_from_string(path.read_bytes())
 
     @torch.no_grad()
     def run(self, image: np.ndarray) -> Outputs:

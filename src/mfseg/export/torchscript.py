@@ -47,7 +47,7 @@ def export_torchscript(
         else:
             save_net_with_metadata(traced, saved, False, meta_values=metadata, more_extra_files=extra_files)
         _write_without_sources(saved, draft)
-        module = (_load_for_lite_interpreter if is_lite else torch.jit.load)(draft)
+        module = (_load_for_lite_interpreter if is_lite else torch.jit.load)(BytesIO(draft.read_bytes()))
 
         def run(image: np.ndarray) -> Outputs:
             return per_image(module(prepare(torch.from_numpy(image)[None])))[0]

@@ -9,10 +9,10 @@ from statistics import fmean
 import numpy as np
 
 from mfseg.errors import MfsegError
-from mfseg.measuring import measure
+from mfseg.measuring import longest_diameter
 from mfseg.metrics.boundaries import Agreement, agreement
 from mfseg.metrics.counts import Tally, class_maps, count_pixels, matches
-from mfseg.outlines import Outlines
+from mfseg.outlines import Outline, Outlines
 from mfseg.reading.frame import Spacing
 
 PIXEL = (1.0, 1.0)
@@ -141,8 +141,8 @@ def _lesion_scores(truth: Outlines, predicted: Outlines, spacing_mm: Spacing | N
     pixels, partners = math.prod(truth.shape), matches(truth.lesions, predicted.lesions)
     for index, lesion in enumerate(truth.lesions):
         if index in partners:
-            pair = Outlines(truth.shape, [lesion, predicted.lesions[partners[index]]])
-            errors = _diameter_error(pair, PIXEL), spacing_mm and _diameter_error(pair, spacing_mm)
+            pair = lesion, predicted.lesions[partners[index]]
+            errors = _diameter_error(*pair, PIXEL), spacing_mm and _diameter_error(*pair, spacing_mm)
             yield LesionScore(lesion.label, lesion.area / pixels, 1, 1, 1, *errors)
         else:
             yield LesionScore(lesion.label, lesion.area / pixels, true_lesions=1, predicted_lesions=0)
@@ -151,10 +151,8 @@ def _lesion_scores(truth: Outlines, predicted: Outlines, spacing_mm: Spacing | N
         yield LesionScore(lesion.label, lesion.area / pixels, true_lesions=0, predicted_lesions=1)
 
 
-def _diameter_error(pair: Outlines, spacing: Spacing) -> float:
-    """By the calipers of `mfseg predict`, which need no picture once they have a scale."""
-    one, other = measure(pair, np.empty(0), spacing)
-    return abs(one.longest_diameter - other.longest_diameter)
+def _diameter_error(one: Outline, other: Outline, spacing: Spacing) -> float:
+    return abs(longest_diameter(one, spacing) - longest_diameter(other, spacing))
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

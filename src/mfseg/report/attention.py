@@ -4,9 +4,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from onnxruntime import InferenceSession, SessionOptions
+from onnxruntime import InferenceSession
 
 from mfseg.geometry import fit
+from mfseg.runtime import open_session
 
 # CBAM alone has a 7 x 7 convolution from two channels, their mean and their maximum, to one.
 KERNEL = [1, 2, 7, 7]
@@ -33,9 +34,7 @@ class Attention:
             return None
         del graph.output[:]
         graph.output.add(name=gate.output[0])
-        options = SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        return cls(InferenceSession(whole.SerializeToString(), options, ["CPUExecutionProvider"]))
+        return cls(open_session(whole.SerializeToString()))
 
     def __call__(self, picture: np.ndarray) -> np.ndarray:
         return self._session.run(None, {"image": fit(picture, self._size)[0][None]})[0][0, 0]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from io import BytesIO
 from itertools import product
 from pathlib import Path
 
@@ -40,8 +41,10 @@ def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_n
         segmentation.PatientOrientation = source.get("PatientOrientation", "")
         if len(class_maps) > 1:
             _extend_to_all_frames(segmentation, class_maps)
+    # In memory first: pydicom puts a whole traceback into the message of a full disk.
+    segmentation.save_as(encoded := BytesIO())
     with replacing(path) as draft:
-        segmentation.save_as(draft)
+        draft.write_bytes(encoded.getbuffer())
 
 
 def _conforming_copy(header: Dataset) -> Dataset:

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from mfseg.errors import MfsegError
-from mfseg.files import absolute, write_text
+from mfseg.files import absolute
 from mfseg.reading.folders import image_stem
 from mfseg.writing.tables import FILES, LESIONS, Row
 
@@ -98,8 +98,8 @@ def name_jobs(files: Mapping[Path, str], out: Path) -> list[Job]:
     return jobs
 
 
-def claim(out: Path, sources: Sequence[Path]) -> None:
-    """Mark `out` as a folder of predictions, unless writing there could replace an input or someone's own files."""
+def check_safe(out: Path, sources: Sequence[Path]) -> None:
+    """Refuse `out` if writing there could replace an input or someone's own files."""
     results = [out / name for name in (*RESULT_FOLDERS, COCO)]
     within_results = tuple(f"{path.resolve()}{os.sep}" for path in results)
     for source in sources:
@@ -111,7 +111,11 @@ def claim(out: Path, sources: Sequence[Path]) -> None:
         # The marker is looked for last, as another run may be starting here at this moment.
         if (path.is_file() or (path.is_dir() and any(path.iterdir()))) and not (out / MARKER).exists():
             raise MfsegError(f"{path} was not written by mfseg predict and could be lost: choose another --out")
-    write_text(out / MARKER, "mfseg predict may replace the results in this folder, and never takes them for inputs.\n")
+
+
+def mark(out: Path) -> None:
+    if not (marker := out / MARKER).exists():
+        marker.write_bytes(b"mfseg predict may replace the results in this folder, and never takes them for inputs.\n")
 
 
 def sole_use(out: Path) -> FileLock:

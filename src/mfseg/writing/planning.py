@@ -6,22 +6,25 @@ from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 
+from mfseg.claims import claimed
 from mfseg.data.pairing import without_masks
 from mfseg.data.problems import shown, some
 from mfseg.data.threads import in_threads
 from mfseg.errors import MfsegError
-from mfseg.files import absolute
+from mfseg.files import absolute, writing_to
 from mfseg.reading import find_images
-from mfseg.writing.layout import Job, claim, name_jobs, sole_use, without_results
+from mfseg.writing.layout import Job, check_safe, mark, name_jobs, sole_use, without_results
 from mfseg.writing.tables import FILES
 
 log = logging.getLogger(__name__)
 
 
-def plan(paths: Sequence[str | Path], out: str | Path, *, keep_masks: bool = False) -> list[Job]:
-    """List the images in `paths`, claim `out` for results, and reserve a name there for each.
+def plan(
+    paths: Sequence[str | Path], out: str | Path, *, keep_masks: bool = False, shard: slice | None = None
+) -> list[Job]:
+    """List the images in `paths`, mark `out` as holding results, and reserve a name there for each.
 
-    The masks of a folder's images are left out, unless `keep_masks` is set.
+    The masks of a folder's images are left out, unless `keep_masks` is set. With `shard`, only those jobs are given.
     """
     given, out = [Path(path) for path in paths], Path(out)
     if not any(path.exists() for path in given):
@@ -38,11 +41,16 @@ def plan(paths: Sequence[str | Path], out: str | Path, *, keep_masks: bool = Fal
             f"no images in {', '.join(map(str, given))}: looked for DICOM, PNG, JPEG, TIFF, BMP, NIfTI, NRRD, "
             "MetaImage, MP4 and AVI files, in sub-folders too"
         )
-    claim(out, list(files))
-    with sole_use(out):
+    check_safe(out, list(files))
+    with writing_to(out), sole_use(out):
+        mark(out)
         jobs = name_jobs(files, out)
-        FILES.add(out, (job.row("planned") for job in jobs))
-    return jobs
+        own = jobs[shard or slice(None)]
+        names = {job.name for job in own}
+        with claimed(out, names, deep=True):
+            # Whatever an earlier run's row says may no longer be true of the results, if this run is killed.
+            FILES.update(out, names, (job.row("planned") for job in jobs))
+    return own
 
 
 def _images_in(folder: Path, keep_masks: bool) -> list[Path]:

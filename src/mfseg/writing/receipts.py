@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mfseg.files import write_text
+from mfseg.files import file_digest, write_text
 from mfseg.writing.layout import Job
 from mfseg.writing.results import Outcome, ResultWriter
 
@@ -29,8 +29,10 @@ class Receipts:
     writer: ResultWriter
     settings: Mapping[str, Any]
 
-    def stamp(self, job: Job) -> str:
+    def stamp(self, job: Job) -> str | None:
         """Take it before the input is read, so that a change made meanwhile is noticed next time."""
+        if not job.source.is_file():
+            return None  # Opening a pipe would wait for ever.
         with job.source.open("rb") as file:
             is_detached = DETACHED.search(file.read(1 << 16))
         content = os.urandom(16).hex() if is_detached else file_digest(job.source)
@@ -63,11 +65,6 @@ class Receipts:
 
     def _path(self, job: Job) -> Path:
         return self.writer.out / RECEIPTS / f"{_digest(ascii(job.name))}.json"
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _digest(text: str) -> str:

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mfseg.errors import InputError
+from mfseg.files import scratch_in
 from mfseg.outlines import Outlines
 from mfseg.reading import Frame, NotAnImage, Scan
 from mfseg.reading.scan import check_size_at_once
@@ -96,12 +96,13 @@ class ResultWriter:
         """A table that was not asked for still loses the rows of results that have been replaced."""
         names = {outcome.job.name for outcome in outcomes}
         with sole_use(self.out):
-            FILES.update(self.out, names, map(self._file_row, outcomes))
             if self.outputs.lesions or (self.out / LESIONS.file_name).exists():
                 LESIONS.update(self.out, names, (row for outcome in outcomes for row in outcome.lesions))
             if self.outputs.coco or (self.out / COCO).exists():
                 frames = (frame for outcome in outcomes for frame in outcome.coco)
                 update_coco(self.out / COCO, names, frames, self.class_names)
+            # Last, since its `done` vouches for the other tables.
+            FILES.update(self.out, names, map(self._file_row, outcomes))
 
     @contextmanager
     def _masks_root(self, job: Job, scan: Scan) -> Iterator[Path]:
@@ -109,12 +110,12 @@ class ResultWriter:
         if len(scan) == 1:
             yield self.out
             return
-        (self.out / MASKS).mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".", dir=self.out / MASKS) as draft:
-            yield Path(draft)
-            job.mask_path(self.out, 0, len(scan)).parent.mkdir(parents=True, exist_ok=True)
+        folder = job.mask_path(self.out, 0, len(scan)).parent
+        with scratch_in(self.out / MASKS, folder) as scratch:
+            yield scratch
+            folder.mkdir(parents=True, exist_ok=True)
             for index in range(len(scan)):
-                job.mask_path(Path(draft), index, len(scan)).replace(job.mask_path(self.out, index, len(scan)))
+                job.mask_path(scratch, index, len(scan)).replace(job.mask_path(self.out, index, len(scan)))
 
     def _overlay_writer(self, job: Job, scan: Scan) -> AbstractContextManager[Callable[[np.ndarray], None] | None]:
         if not self.outputs.overlays:

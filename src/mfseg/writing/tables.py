@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,21 +30,17 @@ class Table:
             return []
         with path.open(encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
             reader = csv.DictReader(file, restval="")
-            if tuple(reader.fieldnames or ()) != self.columns:
-                raise MfsegError(f"{path} is not as mfseg writes it and would be lost: move it or choose another --out")
-            return [{column: unguarded(row[column]) for column in self.columns} for row in reader]
+            with suppress(csv.Error):
+                if tuple(reader.fieldnames or ()) == self.columns:
+                    return [{column: unguarded(row[column]) for column in self.columns} for row in reader]
+        raise MfsegError(f"{path} is not as mfseg writes it and would be lost: move it or choose another --out")
 
     def update(self, out: Path, names: Collection[str], rows: Iterable[Row]) -> None:
-        """Put `rows` in place of those of `names`."""
+        """Put `rows` in place of those of `names`. A row for another name is added only if that name has none."""
         spelt = {spelling(name) for name in names}
         kept = [row for row in self.read(out) if row["name"] not in spelt]
-        self._write(out, [*kept, *rows])
-
-    def add(self, out: Path, rows: Iterable[Row]) -> None:
-        """Add those of `rows` whose names have none yet."""
-        earlier = self.read(out)
-        known = {row["name"] for row in earlier}
-        self._write(out, [*earlier, *(row for row in rows if spelling(row["name"]) not in known)])
+        known = {row["name"] for row in kept}
+        self._write(out, [*kept, *(row for row in rows if spelling(row["name"]) not in known)])
 
     def _write(self, out: Path, rows: Iterable[Row]) -> None:
         """Sorted, so that several runs give what one run would."""

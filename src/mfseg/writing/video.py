@@ -1,8 +1,10 @@
 """A loop's overlays as an MP4 file."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -33,8 +35,10 @@ def video_writer(
         count += 1
 
     with replacing(path) as draft:
-        # Absolute, or FFmpeg takes a folder such as "tcp:1" for an address.
-        name, size = str(draft.absolute()), (width + width % 2, height + height % 2)
+        # Absolute, or FFmpeg takes a folder such as "tcp:1" for an address. As bytes, since OpenCV crashes on a
+        # name that is not valid text.
+        name: Any = os.fsencode(draft.absolute())
+        size = (width + width % 2, height + height % 2)
         codec = cv2.VideoWriter.fourcc(*"mp4v")
         writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, rate or DEFAULT_FRAMES_PER_SECOND, size)
         try:
@@ -43,4 +47,4 @@ def video_writer(
             writer.release()
         # OpenCV raises nothing on a full disk.
         if cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]).get(cv2.CAP_PROP_FRAME_COUNT) != count:
-            raise OSError("the overlay video could not be saved")
+            raise OSError(f"{path}: it cannot be written; is the disk full?")
