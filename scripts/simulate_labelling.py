@@ -37,7 +37,9 @@ def labelling(
         for image_id in list(islice(chooser.offers(served.segmenter() if order == "least_sure" else None), args.batch)):
             mask = dataset.outlines(parts.train[int(image_id)]).class_map()
             write_picture(folder / LABELS / FINAL / f"{image_id}.png", mask)
-        FineTuning(served).run(epochs=args.epochs, size=args.size, seed=seed, threads=1, val_interval=5)
+        # A shipped model may have learnt these very images.
+        start = {} if served.model else {"init": None}
+        FineTuning(served).run(epochs=args.epochs, size=args.size, seed=seed, threads=1, val_interval=5, **start)
         segmenter = served.segmenter()
         yield summarise([tally(truth, segmenter(frame).outlines) for frame, truth in map(dataset.load, parts.val)])[
             "dice_mean"

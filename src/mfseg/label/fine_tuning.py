@@ -55,7 +55,8 @@ class FineTuning:
                 done = len(list(csv.DictReader(file)))
         except FileNotFoundError:
             done = 0
-        planned = read_state(folder / STATE_FILE, {}).get("settings", {}).get("epochs")
+        state = read_state(folder / STATE_FILE, {})
+        planned = (state.get("settings", {}) | state.get("chosen", {})).get("epochs")
         return done, planned if isinstance(planned, int) else done + 1
 
     def check_labels(self) -> None:
@@ -79,7 +80,9 @@ class FineTuning:
             try:
                 verdict = self._train_and_judge(name, settings)
             except Exception as error:
-                self._note(name, outcome=FAILED, cause=str(error))
+                # A broken pipe means that the server, which reads our output, is gone: that is a stop.
+                if not isinstance(error, BrokenPipeError):
+                    self._note(name, outcome=FAILED, cause=str(error))
                 raise
             return self._note(name, **verdict, seconds=round(time.monotonic() - start, 1))
 

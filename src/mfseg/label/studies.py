@@ -6,7 +6,6 @@ import logging
 import re
 import shutil
 import time
-import unicodedata
 from collections import Counter
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
@@ -15,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mfseg.data.masks import mask_likeness
+from mfseg.data.names import fold
 from mfseg.data.pairing import without_masks
 from mfseg.errors import InputError, MfsegError
 from mfseg.files import replacing, spelling, write_json
@@ -129,7 +129,7 @@ class Studies:
         self.refresh()
         path = self.root / (image_id + suffix)
         ids = read_state(self.state / "ids.json", {})
-        if path.exists() or _folded(image_id) in map(_folded, ids.values()):
+        if path.exists() or fold(image_id) in map(fold, ids.values()):
             raise MfsegError(f"the id {image_id!r} is taken; give the image another name")
         with replacing(path) as draft:
             shutil.copyfile(source, draft)
@@ -174,21 +174,17 @@ def _is_no_scan(path: Path, is_called_mask: bool) -> bool:
 
 
 def _new_ids(files: list[str], ids: dict[str, str]) -> dict[str, str]:
-    taken = set(map(_folded, ids.values()))
+    taken = set(map(fold, ids.values()))
     stems = {file: str(PurePosixPath(file).with_name(image_stem(PurePosixPath(file).name))) for file in files}
-    wanted = Counter(map(_folded, stems.values()))
+    wanted = Counter(map(fold, stems.values()))
     new = {}
     for file, stem in stems.items():
-        names = chain([stem] if wanted[_folded(stem)] == 1 else [], [file], (f"{file}~{n}" for n in count(2)))
-        new[file] = next(name for name in map(spelling, names) if _folded(name) not in taken)
-        taken.add(_folded(new[file]))
+        names = chain([stem] if wanted[fold(stem)] == 1 else [], [file], (f"{file}~{n}" for n in count(2)))
+        new[file] = next(name for name in map(spelling, names) if fold(name) not in taken)
+        taken.add(fold(new[file]))
     return new
 
 
 def _is_id(name: str) -> bool:
     """Labels are filed under their image's id, so it must stay inside a folder."""
     return "\0" not in name and all(part and part[0] != "." for part in name.split("/"))
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
