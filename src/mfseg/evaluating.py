@@ -63,7 +63,7 @@ class Evaluation:
         check_outside(out, root)
         _check_replaceable(out)
         self.out, self.tolerance, self.pictures, self.accurate = out, tolerance or Tolerance(), pictures, False
-        if model is None and (out.parent / RECORD_FILE).is_file() and read_record(out.parent) == record:
+        if record and model is None and (out.parent / RECORD_FILE).is_file() and read_record(out.parent) == record:
             model = out.parent
         run = model_folder(model) if model else None
         self.origin = origin_of(run) if run else Origin(Path(model or "model").name)

@@ -16,9 +16,11 @@ from mfseg.metrics import Score
 from mfseg.models import FORMAT_VERSION, check_version
 from mfseg.outlines import Outlines
 from mfseg.reading import read
+from mfseg.runs import Origin
 
 SUMMARY_FILE, TABLE_FILE, CASES_FILE, REPORT_FILE = "summary.json", "cases.csv", "cases.json", "report.html"
 CLASS_TABLE_FILE = "cases_by_class.csv"
+COMPARED_KEYS = {"accurate", "class_names", "images_without_prediction", "tolerance"}
 # A tracing is for looking at, and a mask of pure noise must not make a huge one.
 TRACING_STEPS, MOST_TRACED_POINTS = 600, 8000
 
@@ -78,8 +80,9 @@ class Scores:
             summary, content = (json.loads((folder / name).read_bytes()) for name in (SUMMARY_FILE, CASES_FILE))
             check_version(content["format_version"], folder)
             cases = [ScoredCase(**case | {"score": Score(**case["score"])}) for case in content["cases"]]
-            if len(cases) != summary["images"]:
-                raise ValueError("the two files are of different evaluations")
+            if len(cases) != summary["images"] or not summary.keys() >= COMPARED_KEYS:
+                raise ValueError("the summary is not of these cases")
+            Origin(**summary["model"])
             return cls(summary, cases, Path(content["data"]))
         except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             cause = f"its {SUMMARY_FILE} or {CASES_FILE} is missing or damaged; run `mfseg evaluate` again"

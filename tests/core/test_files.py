@@ -1,6 +1,6 @@
 import pytest
 
-from mfseg.files import replacing, write_csv
+from mfseg.files import replacing, unguarded, write_csv
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -14,3 +14,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     write_csv(tmp_path / "a.csv", ["name", "value"], [{"name": "=1+2", "value": -3}])
     assert (tmp_path / "a.csv").read_text().splitlines() == ["name,value", "'=1+2,-3"]
+
+
+@pytest.mark.parametrize("name", ["=a", "'=a", "''-a", "'a", "a"])
+def test_a_name_reads_back_as_it_was_written(tmp_path, name):
+    write_csv(tmp_path / "a.csv", ["name"], [{"name": name}])
+    assert unguarded((tmp_path / "a.csv").read_text().splitlines()[1]) == name

@@ -34,6 +34,13 @@ GREY = picture()[..., 0]
 PLAIN = [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian]
 
 
+def lookup_table(entries, first_index, bits):
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [len(entries), first_index, bits])
+    table.add_new("LUTData", "OW", entries.astype("<u2").tobytes())
+    return table
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "scan.dcm"
@@ -106,6 +113,8 @@ def test_palettes(path, syntax, order, bits, entry, factor):
             {"SharedFunctionalGroupsSequence": [item(FrameVOILUTSequence=[item(WindowCenter=228, WindowWidth=256)])]},
             [0, 100, 255, 255],
         ),
+        ({"VOILUTSequence": [lookup_table(np.arange(1000) // 4, 0, 8)]}, [0, 50, 100, 249]),
+        ({"ModalityLUTSequence": [lookup_table(np.arange(256), 150, 16)]}, [0, 50, 250, 255]),
     ],
 )
 def test_deep_grey_goes_through_its_first_window_or_its_own_range(path, attributes, shown):

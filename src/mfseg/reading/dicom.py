@@ -11,7 +11,7 @@ import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.errors import InvalidDicomError
 from pydicom.filereader import read_file_meta_info
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
+from pydicom.pixels import apply_color_lut
 
 from mfseg.errors import InputError
 from mfseg.reading.dicom_header import first_number, frames_per_second, functional_group, patient_affine, regions
@@ -63,32 +63,41 @@ class DicomScan(Scan):
         if bits <= 8 and values.dtype.kind == "u":
             return values.astype(np.uint8, copy=False) if bits == 8 else stretch(values, 0, 2**bits - 1)
         rescale = functional_group(header, "PixelValueTransformationSequence", index)
-        if rescale.get("ModalityLUTSequence") or None not in map(rescale.get, ["RescaleSlope", "RescaleIntercept"]):
-            values = apply_modality_lut(values, rescale)
+        slope, intercept = first_number(rescale, "RescaleSlope"), first_number(rescale, "RescaleIntercept")
+        if tables := rescale.get("ModalityLUTSequence"):
+            values = self._looked_up(values, tables[0])
+        elif slope is not None and intercept is not None:
+            values = values * slope + intercept
         window = functional_group(header, "FrameVOILUTSequence", index)
         centre, width = first_number(window, "WindowCenter"), first_number(window, "WindowWidth")
         if centre is not None and width is not None and width > 1:
             # The standard's linear function: PS3.3 C.11.2.1.2.
             return stretch(values, centre - width / 2, centre + width / 2 - 1)
-        if header.get("VOILUTSequence"):
-            depth = header.VOILUTSequence[0].LUTDescriptor[2]
-            return stretch(apply_voi(values.astype(np.int32), header), 0, 2**depth - 1)
+        if tables := header.get("VOILUTSequence"):
+            return stretch(self._looked_up(values, tables[0]), 0, 2 ** tables[0].LUTDescriptor[2] - 1)
         return stretch(values, *value_range(values))
+
+    def _looked_up(self, values: np.ndarray, table: Dataset) -> np.ndarray:
+        count, first_index, _ = table.LUTDescriptor
+        return self._entries(table.LUTData, count).take(values.astype(np.int32) - first_index, mode="clip")
+
+    def _entries(self, data: bytes | list[int], count: int) -> np.ndarray:
+        """Not by pydicom, which wraps indices past 255 if entries have 8 bits, and ignores a palette's byte order."""
+        count = count or 2**16
+        word = "<u2" if self.header.file_meta.TransferSyntaxUID.is_little_endian else ">u2"
+        words = np.array(np.frombuffer(data, word) if isinstance(data, bytes) else data, "<u2", ndmin=1)
+        return (words if len(words) >= count else words.view(np.uint8))[:count]
 
     @cached_property
     def _palette(self) -> tuple[int, np.ndarray]:
         """The first stored value that has a colour, and the uint8 colours from there on."""
         header = self.header
         count, first_index, _ = header.RedPaletteColorLookupTableDescriptor
-        count = count or 2**16
         if "RedPaletteColorLookupTableData" in header:
-            # Not by pydicom, which ignores byte order here and wraps 16-bit indices into 8-bit entries.
-            word = "<u2" if header.file_meta.TransferSyntaxUID.is_little_endian else ">u2"
-            tables = [header[f"{name}PaletteColorLookupTableData"].value for name in ("Red", "Green", "Blue")]
-            words = np.stack([np.frombuffer(table, word) for table in tables]).astype("<u2")
-            colours = (words if words.shape[1] >= count else words.view(np.uint8))[:, :count].T
+            tables = (header[f"{name}PaletteColorLookupTableData"].value for name in ("Red", "Green", "Blue"))
+            colours = np.stack([self._entries(table, count) for table in tables], axis=1)
         else:
-            colours = apply_color_lut(first_index + np.arange(count), header)[:, :3]
+            colours = apply_color_lut(first_index + np.arange(count or 2**16), header)[:, :3]
         # Scanners put 8-bit colours in either byte of an entry, whatever depth they state.
         return first_index, stretch(colours, 0, 65535 if colours.max() > 255 else 255).copy(order="C")
 
