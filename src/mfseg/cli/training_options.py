@@ -10,6 +10,9 @@ from mfseg.cli import data_options
 from mfseg.errors import MfsegError
 
 SETTINGS = ("splits", "epochs", "init", "seed", "threads", "device")
+INIT_HELP = (
+    "a run folder or shipped model to start from, or none for random weights; default: mflunet-general if it fits"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser, with_model: bool = True) -> None:
@@ -18,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser, with_model: bool = True) -> N
     if with_model:
         add("--network", choices=NETWORKS, default=NETWORKS[0], help=f"default: {NETWORKS[0]}")
         add("--paper", action="store_true", help="use the recipe of the network's paper")
-        add("--init", type=_model, metavar="MODEL", help="a run folder or a shipped model, whose weights to start from")
+        add("--init", type=_model, metavar="MODEL", help=INIT_HELP)
     add("--splits", type=Path, metavar="CSV", help="columns image,group,split; default: a seeded split, which is saved")
     add("--epochs", type=int, metavar="N")
     add("--threads", type=int, metavar="N", help="default: all cores")
@@ -50,4 +53,4 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
 
 def _model(text: str) -> str | Path:
     """As a Path, a folder's name is never read as config syntax."""
-    return Path(text) if Path(text).exists() else text
+    return Path(text) if text != "none" and Path(text).exists() else text

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mfseg.data.threads import in_threads
+from mfseg.files import writing_to
 from mfseg.transforms import to_unit
 from mfseg.transforms.batch import on_device
 
@@ -72,4 +74,8 @@ def _mapped(scratch: Path | None, count: int, like: Tensor) -> Tensor:
     if scratch is not None:
         scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=scratch) as file:
-        return torch.from_numpy(np.memmap(file, like.numpy().dtype, "w+", shape=(count, *like.shape)))
+        # Really written: a full disk under a mapped file with holes would end the process without a word.
+        with writing_to(scratch or Path(tempfile.gettempdir())):
+            file.writelines(repeat(bytes(like.nbytes), count))
+            file.flush()
+        return torch.from_numpy(np.memmap(file, like.numpy().dtype, "r+", shape=(count, *like.shape)))

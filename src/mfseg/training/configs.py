@@ -9,6 +9,7 @@ from pathlib import Path
 from pydoc import locate
 from typing import Any
 
+import torch
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from mfseg.bundles import BUNDLES
@@ -17,6 +18,7 @@ from mfseg.errors import MfsegError
 SECTIONS = ("train", "validate")
 COUNTS = {"epochs", "batch_size", "accumulation_steps", "size", "val_interval", "threads"}
 PYTHON_SPELLINGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "off": "False", "null": "None"}
+NO_MODEL = "none"
 ADDED_BY_MONAI = {"_meta_", "imports", "finalize"}
 
 
@@ -37,7 +39,9 @@ def bundle_root() -> str:
 def network_spec() -> dict[str, Any]:
     """`network_def` with its expressions worked out."""
     parser = running_workflow().parser
-    return {key: parser.get_parsed_content(f"network_def::{key}") for key in parser["network_def"]}
+    spec = {key: parser.get_parsed_content(f"network_def::{key}") for key in parser["network_def"]}
+    # A record is plain data, so an argument that is an object leaves only its class's name.
+    return json.loads(json.dumps(spec, default=lambda value: type(value).__name__))
 
 
 def check_settings(kind: str) -> None:
@@ -64,6 +68,25 @@ def check_settings(kind: str) -> None:
                 _refuse_others(
                     (f"{place}::{key}" for key in item.resolve_args()), {f"{place}::{key}" for key in parameters}
                 )
+    _check_values(config, kind)
+
+
+def read_init_none() -> None:
+    """To YAML and to MONAI's command, `none` is only text."""
+    parser = running_workflow().parser
+    if parser.get("init") == NO_MODEL:
+        # Setting it through the parser would reset the parser, in the middle of this expression.
+        parser.get()["init"] = None
+        parser.ref_resolver.items["init"].update_config(None)
+
+
+def _check_values(config: Mapping[str, Any], kind: str) -> None:
+    if kind == "train" and not ConfigComponent.is_instantiable(config["network_def"]):
+        raise MfsegError("network_def must name a class and its arguments, as in {_target_: UNet, spatial_dims: 2}")
+    if not (device := str(config["device"])).startswith(("@", "$")):
+        gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+        if device not in (devices := ["cpu", *["cuda"] * bool(gpus), *gpus]):
+            raise MfsegError(f"there is no device {device} here; use {' or '.join(devices)}")
     for key in COUNTS & config.keys():
         # An expression may read the data, which must wait until the run has claimed its threads.
         if str(value := config[key]).startswith(("@", "$")):

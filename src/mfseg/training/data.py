@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from mfseg.data import Dataset, Splits, find_dataset, split
+from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
+from mfseg.models import UNTELLING_MODALITIES
+from mfseg.reading import open_scan
 from mfseg.training.configs import path_setting
 
 logger = logging.getLogger(__name__)
@@ -32,6 +35,12 @@ class TrainingData:
         if len(self.class_names) > 1:
             logger.info("the classes are: %s", ", ".join(self.class_names))
         self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
+
+    def modalities(self) -> list[str]:
+        """The DICOM codes that the training images give."""
+        images = list({case.image for case in self.splits.train})
+        codes = set(in_threads(lambda image: open_scan(image).modality, images))
+        return sorted(code for code in codes if code and code not in UNTELLING_MODALITIES)
 
 
 def describe(dataset: Dataset, splits: Splits) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import json
 import sys
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,11 +14,12 @@ import cv2
 from torch.distributed import is_torchelastic_launched
 
 from mfseg.bundles import BUNDLES, NETWORKS
-from mfseg.data import find_dataset, split
+from mfseg.claims import claimed
+from mfseg.data import Splits, find_dataset, split
 from mfseg.errors import REFUSALS, InputError, MfsegError
 from mfseg.evaluating import Evaluation
 from mfseg.files import write_json
-from mfseg.runs import SCORES_FOLDER, STATE_FILE, read_config, read_state
+from mfseg.runs import DAMAGED, SCORES_FOLDER, STATE_FILE, read_config, read_state
 from mfseg.scored import SUMMARY_FILE
 from mfseg.segmenter import load
 from mfseg.training.configs import path_setting
@@ -27,6 +28,7 @@ from mfseg.training.folds import k_folds, with_parts
 from mfseg.training.launch import train
 from mfseg.training.run_folder import AlreadyFinished, output_folder, refuse_other_files
 from mfseg.training.store import ARTIFACTS
+from mfseg.training.suiting import GENERAL_MODEL, count_seen, general_record
 from mfseg.training.tracking import Membership, Tracker
 from mfseg.training.variants import Variant, variant
 
@@ -36,12 +38,16 @@ SEEDS, SPLIT_SEED = 3, 0
 
 @dataclass(frozen=True)
 class Division:
-    """One split, as tables: `table` to train by, and `scored`, whose test rows are those to score."""
+    """One split, as tables: `table` to train by, and `scored`, whose test rows are those to score.
+
+    `data` describes the first, and `scored_fingerprint` those rows.
+    """
 
     fold: int | None
     table: Path
     scored: Path
     data: dict[str, Any]
+    scored_fingerprint: str
 
 
 class Experiment:
@@ -63,6 +69,8 @@ class Experiment:
             raise MfsegError(f"folds must be 2 or more, not {folds}")
         if taken := {TABLES, COMPARISON, ARTIFACTS} & {name.lower() for name in variants}:
             raise MfsegError(f"a variant cannot be called {taken.pop()}, which is one of the experiment's own folders")
+        if len({name.lower() for name in variants}) < len(variants):
+            raise MfsegError("two variants' names differ only in case, and on some systems would share a folder")
         shared = {"network": NETWORKS[0], "seeds": 1 if folds else SEEDS, **settings}
         self.variants = [variant(name, own, shared) for name, own in variants.items()]
         self.data, self.out, self.score_on = data, output_folder(out, data), score_on
@@ -72,20 +80,24 @@ class Experiment:
         if isinstance(threads := self.settings["threads"], int):
             cv2.setNumThreads(threads)
         self.dataset = find_dataset(data, **self.settings["data_options"])
-        self.divisions = self._divide(folds)
-        self.id = json.loads((self.out / ID_FILE).read_bytes())["id"]
+        self.splits = self._divide(folds)
+        self._start_alike()
 
     def run(self) -> tuple[list[Path], list[str]]:
         """The folders of the runs that are finished and scored, by variant, and what went wrong with the others."""
+        with claimed(self.out, [ID_FILE], deep=True):
+            return self._run_all(self._identity(), [self._write_tables(*one) for one in self.splits.items()])
+
+    def _run_all(self, identity: str, divisions: list[Division]) -> tuple[list[Path], list[str]]:
         # Variants take turns, so that an experiment that is stopped early has something to compare.
         seeds = range(max(one.seeds for one in self.variants))
-        plan = [(v, d, seed) for seed in seeds for d in self.divisions for v in self.variants if seed < v.seeds]
+        plan = [(v, d, seed) for seed in seeds for d in divisions for v in self.variants if seed < v.seeds]
         finished: dict[str, list[Path]] = {one.name: [] for one in self.variants}
         failures = []
         for number, (one, division, seed) in enumerate(plan, 1):
             repeat = f"seed{seed}" if division.fold is None else f"fold{division.fold}-seed{seed}"
             folder, name = self.out / one.name / repeat, f"{one.name}/{repeat}"
-            member = Membership(self.out, f"{self.id}-{one.name}", one.name, division.fold)
+            member = Membership(self.out, f"{identity}-{one.name}", one.name, division.fold)
             print(f"run {number} of {len(plan)}: {name}", file=sys.stderr)
             try:
                 self._train(one, division, seed, folder, member)
@@ -98,27 +110,50 @@ class Experiment:
             gc.collect()
         return [folder for folders in finished.values() for folder in folders], failures
 
-    def _divide(self, folds: int | None) -> list[Division]:
+    def _divide(self, folds: int | None) -> dict[int | None, Splits]:
         dataset, given = self.dataset, self.settings["splits"]
         whole = split(dataset, given and path_setting("splits", given), SPLIT_SEED)
         for problem in whole.problems:
             print(problem, file=sys.stderr)
         if not folds and self.score_on == "test" and not whole.test:
             raise InputError(given or self.data, "the split has no test rows; give --score-on validation, or --folds")
-        parts = list(enumerate(k_folds(dataset, whole, folds, SPLIT_SEED))) if folds else [(None, whole)]
-        if not (self.out / ID_FILE).exists():
-            write_json(self.out / ID_FILE, {"id": uuid.uuid4().hex})
-        divisions = []
-        for fold, splits in parts:
-            table = scored = self.out / TABLES / ("all.csv" if fold is None else f"fold{fold}.csv")
-            splits.save(table)
-            if self.score_on != "test":
-                scored = table.with_stem(f"{table.stem}-{self.score_on}")
-                with_parts(splits, dict.fromkeys(splits.train, "train") | dict.fromkeys(splits.val, "test")).save(
-                    scored
-                )
-            divisions.append(Division(fold, table, scored, describe(dataset, splits)))
-        return divisions
+        return dict(enumerate(k_folds(dataset, whole, folds, SPLIT_SEED))) if folds else {None: whole}
+
+    def _start_alike(self) -> None:
+        """Left to each run, some would start from the general model, and their lead would pass for their variant's."""
+        undecided = [one for one in self.variants if "init" not in one.settings]
+        others = [one.name for one in undecided if not one.keeps_default_network]
+        held_out = list({case for splits in self.splits.values() for case in (*splits.val, *splits.test)})
+        if len(others) == len(undecided):
+            reason = None
+        elif others:
+            reason = f"does not fit the network of {', '.join(others)}"
+        elif (general := general_record()) and (count := count_seen(general, self.dataset, held_out)):
+            reason = f"has seen {count} of the held-out images"
+        else:
+            return
+        if reason:
+            print(
+                f"{GENERAL_MODEL} {reason}, so all variants with no `init` start from random weights", file=sys.stderr
+            )
+        self.variants = [replace(one, settings={"init": None} | one.settings) for one in self.variants]
+
+    def _identity(self) -> str:
+        if not (file := self.out / ID_FILE).exists():
+            write_json(file, {"id": uuid.uuid4().hex})
+        try:
+            return json.loads(file.read_bytes())["id"]
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(file, DAMAGED) from error
+
+    def _write_tables(self, fold: int | None, splits: Splits) -> Division:
+        table = scored = self.out / TABLES / ("all.csv" if fold is None else f"fold{fold}.csv")
+        splits.save(table)
+        cases = splits.test
+        if self.score_on != "test":
+            scored, cases = table.with_stem(f"{table.stem}-{self.score_on}"), splits.val
+            with_parts(splits, dict.fromkeys(splits.train, "train") | dict.fromkeys(cases, "test")).save(scored)
+        return Division(fold, table, scored, describe(self.dataset, splits), self.dataset.fingerprint(cases))
 
     def _train(self, one: Variant, division: Division, seed: int, folder: Path, member: Membership) -> None:
         own: dict[str, Any] = {"seed": seed, "splits": division.table, "find_copies": False, "membership": member}
@@ -130,7 +165,8 @@ class Experiment:
 
     def _score(self, division: Division, folder: Path, member: Membership, earlier: list[Path]) -> None:
         state, scores = read_state(folder), folder / SCORES_FOLDER
-        if state.get("scored_on") == self.score_on and (scores / SUMMARY_FILE).exists():
+        scored = {"scored_on": self.score_on, "scored_fingerprint": division.scored_fingerprint}
+        if scored.items() <= state.items() and (scores / SUMMARY_FILE).exists():
             return
         # Until they are all written, the scores there are of neither kind.
         write_json(folder / STATE_FILE, state | {"scored_on": None})
@@ -140,10 +176,10 @@ class Experiment:
         evaluation.write()
         if run_id := state["mlflow_run"]:
             tracker = Tracker(self.out, self.settings["tracking_uri"], self.settings["experiment"], None, member)
-            files = {file: "cases" for file in scores.iterdir() if file.is_file() and self.settings["log_cases"]}
+            files = {file: "cases" for file in scores.glob("[!.]*.*") if self.settings["log_cases"]}
             tracker.add_scores(run_id, state["mlflow_model"], self._figures(folder), files)
             tracker.add_to_parent(self._means([*earlier, folder]))
-        write_json(folder / STATE_FILE, state | {"scored_on": self.score_on})
+        write_json(folder / STATE_FILE, state | scored)
 
     def _figures(self, folder: Path) -> dict[str, float]:
         summary = json.loads((folder / SCORES_FOLDER / SUMMARY_FILE).read_bytes())

@@ -15,6 +15,7 @@ from mfseg.models import ModelRecord
 from mfseg.outlines import Outlines
 from mfseg.predicting import plan
 from mfseg.reading import read
+from mfseg.reading.scan import naming_faults
 from mfseg.segmenter import Result
 from mfseg.training.configs import path_setting
 from mfseg.transforms import to_unit
@@ -40,9 +41,9 @@ class Frames(IterableDataset):
         for outcome in self.outcomes:
             with _noting_errors(outcome):
                 scan = read(outcome.job.source)
-                outcome.warnings = scan.warnings
                 for index, frame in enumerate(scan):
-                    yield self.transform({"image": frame, "frame": index, "scan": scan, "outcome": outcome})
+                    item = {"image": frame, "picture": frame, "frame": index, "scan": scan, "outcome": outcome}
+                    yield self.transform(item)
 
 
 class PredictionWriter:
@@ -50,6 +51,7 @@ class PredictionWriter:
 
     def __init__(self, frames: Frames, record: ModelRecord) -> None:
         self.outcomes, self.writer = frames.outcomes, ResultWriter(frames.out, Outputs(), record.class_names)
+        self.record = record
         self._found: list[Outlines] = []
 
     def attach(self, evaluator: Engine) -> None:
@@ -57,14 +59,20 @@ class PredictionWriter:
         evaluator.add_event_handler(Events.COMPLETED, self._end)
 
     def _add(self, evaluator: Any) -> None:
-        (index,), (scan,), (outcome,) = (evaluator.state.batch[key] for key in ("frame", "scan", "outcome"))
+        index, picture, scan, outcome = (
+            evaluator.state.batch[key][0] for key in ("frame", "picture", "scan", "outcome")
+        )
         self._found[index:] = evaluator.state.output["outlines"]
-        if len(self._found) == len(scan):
-            with _noting_errors(outcome):
-                # Decoded a second time, so that a long loop's frames are never all in memory.
-                again = read(scan.path)
-                results = ((frame, Result(found, frame, None)) for frame, found in zip(again, self._found, strict=True))
-                self.writer.write(outcome, again, results)
+        if len(self._found) < len(scan):
+            return
+        outcome.warnings = [*scan.warnings, *filter(None, [self.record.caution(scan.modality)])]
+        with _noting_errors(outcome), naming_faults(scan.path, "not all of its results could be made"):
+            # A loop is decoded a second time, so that its frames are never all in memory.
+            frames = [picture] if len(scan) == 1 else read(scan.path)
+            results = ((frame, Result(found, frame, None)) for frame, found in zip(frames, self._found, strict=True))
+            self.writer.write(outcome, scan, results)
+        for warning in outcome.warnings:
+            logger.warning("warning: %s: %s", outcome.job.source, warning)
 
     def _end(self) -> None:
         self.writer.write_tables(self.outcomes)

@@ -46,7 +46,8 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_copy_(slots, torch._foreach_lerp(gradients, momenta, group["momentum"]))  # Nesterov's look ahead
         for stack in self._stacks:
             stack.orthogonalise(group["lr"])
-        torch._foreach_mul_([one for one in parameters if one.ndim > 1], 1 - group["lr"] * group["weight_decay"])
+        if kernels := [one for one in parameters if one.ndim > 1]:
+            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_sub_(parameters, slots)
 
 

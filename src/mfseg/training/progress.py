@@ -16,13 +16,19 @@ class Progress:
     """One bar for the whole training, with the time left. In a log file it is drawn twice a minute."""
 
     def __init__(self, history: History) -> None:
-        self.history = history
+        self.history, self._bar = history, tqdm(disable=True)
 
     def attach(self, trainer: Engine) -> None:
         trainer.add_event_handler(Events.STARTED, self._open)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._show_scores)
         trainer.add_event_handler(Events.COMPLETED, lambda: self._bar.close())
+        trainer.add_event_handler(Events.EXCEPTION_RAISED, self._make_way)
+
+    def _make_way(self, trainer: Engine, error: BaseException) -> None:
+        """For the error's message, on a line of its own."""
+        self._bar.close()
+        raise error
 
     def _open(self, trainer: Any) -> None:
         steps, pause = trainer.state.max_epochs * trainer.state.epoch_length, 0.2 if sys.stderr.isatty() else 30

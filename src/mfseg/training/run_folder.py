@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from mfseg.bundles import BUNDLES
+from mfseg.claims import claimed
 from mfseg.errors import InputError
-from mfseg.files import write_csv, write_json, write_text
-from mfseg.models import FORMAT_VERSION, ModelRecord, check_version
-from mfseg.runs import CONFIG_FILE, HISTORY_FILE, SPLITS_FILE, STATE_FILE, read_state
+from mfseg.files import check_outside, write_csv, write_json, write_text
+from mfseg.models import FORMAT_VERSION, METADATA_FILE, ModelRecord
+from mfseg.runs import CONFIG_FILE, DAMAGED, HISTORY_FILE, SPLITS_FILE, STATE_FILE, read_state
 from mfseg.training.configs import path_setting, running_workflow
 from mfseg.training.ranks import rank_count
 
-LOCK_FILE, CHECKPOINT_FILE = ".lock", "checkpoint.pt"
+CHECKPOINT_FILE = "checkpoint.pt"
+MOST_CHANGES_NAMED = 4
+OTHER_DATA = "its unfinished run began on other data or another split; use a new folder"
 COPIED_FILES = ("LICENSE", "docs/README.md", "configs/logging.conf", "configs/evaluate.yaml", "configs/inference.yaml")
 # Where things lie, and what they run on, may change between one start of a run and the next.
 CIRCUMSTANCES = {
@@ -47,18 +49,18 @@ class RunFolder:
         self.state = self._earlier_state()
 
     @contextmanager
-    def claim(self, data: Mapping[str, Any]) -> Iterator[None]:
-        """Hold the folder for a run on the data that `data` describes."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / LOCK_FILE).acquire(timeout=0)
-        except Timeout:
-            raise InputError(self.path, "another training is running in it") from None
-        with lock:
+    def claim(self, data: Mapping[str, Any], chosen: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder for a run on the data that `data` describes, with the settings `chosen` to suit them."""
+        with claimed(self.path, [STATE_FILE], deep=True):
             self.state = self._earlier_state()
-            if self.state.get("data", data) != data:
-                raise InputError(self.path, "its unfinished run began on other data or another split; use a new folder")
-            self.note(format_version=FORMAT_VERSION, finished=False, data=data, settings=self.settings)
+            is_same_data = self.state.get("data") == data
+            if (self.path / CHECKPOINT_FILE).exists():
+                if not is_same_data:
+                    raise InputError(self.path, OTHER_DATA)
+                self._refuse_changes(self.state, self.settings | dict(chosen))
+            elif not is_same_data or self.state["settings"] != self.settings or (self.path / HISTORY_FILE).exists():
+                self.state = {}  # Only a run that was stopped in its first epoch keeps its MLflow id.
+            self.note(format_version=FORMAT_VERSION, finished=False, data=data, settings=self.settings, chosen=chosen)
             yield
 
     def note(self, **facts: Any) -> None:
@@ -86,7 +88,7 @@ class RunFolder:
             "num_channels": len(record.class_names),
             "channel_def": dict(enumerate(record.class_names)),
         }
-        write_json(self.path / "configs/metadata.json", metadata)
+        write_json(self.path / METADATA_FILE, metadata)
 
     def _earlier_state(self) -> dict[str, Any]:
         if not (self.path / STATE_FILE).exists():
@@ -94,25 +96,30 @@ class RunFolder:
             return {}
         state = read_state(self.path)
         if not state.keys() >= {"format_version", "finished", "settings"}:
-            raise InputError(self.path / STATE_FILE, "it is damaged, or not mfseg's")
-        check_version(state["format_version"], self.path)
-        finished, settings = state["finished"], state["settings"]
-        if not finished and not (self.path / CHECKPOINT_FILE).exists():
-            return {}  # It stopped before its first epoch ended, so there is nothing to lose.
-        changed = [key for key in settings | self.settings if settings.get(key) != self.settings.get(key)]
-        was = ", ".join(f"{key} was {settings.get(key)}" for key in changed)
-        if finished and changed:
-            raise InputError(self.path, f"it holds a finished run, with other settings ({was}); use a new folder")
-        if finished:
+            raise InputError(self.path / STATE_FILE, DAMAGED)
+        # Without a checkpoint, an unfinished run has nothing to lose.
+        if state["finished"] or (self.path / CHECKPOINT_FILE).exists():
+            self._refuse_changes(state, self.settings)
+        if state["finished"]:
             raise AlreadyFinished(self.path, "it holds a finished run; use a new folder")
+        return state
+
+    def _refuse_changes(self, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+        """To give outright what the run chose by itself is no change."""
+        given, used = state["settings"], state["settings"] | state.get("chosen", {})
+        changed = [key for key in given | settings if settings.get(key) not in (given.get(key), used.get(key))]
+        was = ", ".join(
+            f"{key} differs" if isinstance(used.get(key), dict | list) else f"{key} was {used.get(key)}"
+            for key in changed[:MOST_CHANGES_NAMED]
+        )
+        if changed and state["finished"]:
+            raise InputError(self.path, f"it holds a finished run, with other settings ({was}); use a new folder")
         if changed:
             raise InputError(self.path, f"its unfinished run had other settings ({was}); use those, or a new folder")
-        return state
 
 
 def output_folder(out: Path, data: Path) -> Path:
-    if out.resolve().is_relative_to(data.resolve()):
-        raise InputError(out, "it lies inside the data folder, which training never writes to")
+    check_outside(out, data)
     return out.resolve()
 
 

@@ -1,16 +1,15 @@
 """A training from its start, or from where it was stopped, to its exported model."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from ignite.engine import Events
 from monai.engines import SupervisedTrainer
 from PIL import Image
 
-from mfseg.errors import MfsegError
+from mfseg.errors import InputError, MfsegError
 from mfseg.export import export_onnx
 from mfseg.files import replacing, write_text
 from mfseg.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
@@ -24,9 +23,9 @@ from mfseg.training.history import History
 from mfseg.training.logged_settings import logged_settings
 from mfseg.training.ranks import gathered, is_leader, rank_count, unwrapped
 from mfseg.training.run_folder import CHECKPOINT_FILE, RunFolder
-from mfseg.training.suiting import chosen_settings
+from mfseg.training.suiting import chosen_settings, in_words
 from mfseg.training.tracking import Tracker
-from mfseg.training.weights import TrainedModel, load_tensors
+from mfseg.training.weights import TrainedModel, load_tensors, save_tensors
 from mfseg.writing import overlay
 
 logger = logging.getLogger(__name__)
@@ -57,19 +56,21 @@ class Session:
             self._resume()
             self._train()
             return
-        with self.folder.claim(data):
+        record, chosen = self._record(), chosen_settings()
+        with self.folder.claim(data, chosen):
+            if chosen:
+                logger.info("chosen to suit the data: %s", in_words(chosen))
             self.data.splits.save(self.folder.path / SPLITS_FILE)
             self._resume()
             cost = network_cost(self.history.evaluator.network, self.size)
             labels = self.tracker.member.labels() if self.tracker.member else {}
             parameters = self._parameters() | data | cost | labels
             self.tracker.start(self.folder.state.get("mlflow_run"), self.folder.bundle, parameters)
-            self.folder.note(mlflow_run=self.tracker.run_id, chosen=chosen_settings(), **labels)
-            logger.info("%s", ", ".join(f"{key}: {value}" for key, value in self.folder.state["chosen"].items()))
+            self.folder.note(mlflow_run=self.tracker.run_id, **labels)
             try:
                 self.trainer.add_event_handler(Events.EPOCH_COMPLETED, self._save_epoch)
                 self._train()
-                self._finish(cost)
+                self._finish(record, cost)
             except BaseException as error:
                 self.tracker.abandon("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
                 self._note_mlflow_run()
@@ -93,42 +94,43 @@ class Session:
         rows = self.history.rows
         self.folder.write_history(rows)
         state = {name: part.state_dict() for name, part in self._parts().items()}
-        with replacing(self.folder.path / CHECKPOINT_FILE) as draft:
-            torch.save(state | {"moments": self.trainer.optimizer.state_dict()["state"]}, draft)
+        moments = self.trainer.optimizer.state_dict()["state"]
+        save_tensors(state | {"moments": moments}, self.folder.path / CHECKPOINT_FILE)
         self.tracker.log(rows)
         self._note_mlflow_run()
 
     def _resume(self) -> None:
-        # The leader passes the checkpoint on, as other machines need not see its folder.
-        checkpoint = self.folder.path / CHECKPOINT_FILE
-        state = gathered(load_tensors(checkpoint) if is_leader() and checkpoint.exists() else None)[0]
-        if state is None:
-            return
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
-        # The optimiser keeps its own settings, which suit the device that it is on now.
-        self.trainer.optimizer.load_state_dict(self.trainer.optimizer.state_dict() | {"state": state["moments"]})
+        checkpoint, optimizer = self.folder.path / CHECKPOINT_FILE, self.trainer.optimizer
+        try:
+            # The leader passes the checkpoint on, as other machines need not see its folder.
+            state = gathered(load_tensors(checkpoint) if is_leader() and checkpoint.exists() else None)[0]
+            if state is None:
+                return
+            for name, part in self._parts().items():
+                part.load_state_dict(state[name])
+            # The optimiser keeps its own settings, which suit the device that it is on now.
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state["moments"]})
+        except (InputError, LookupError, TypeError, RuntimeError) as error:
+            raise InputError(
+                checkpoint, "it is damaged, or not this run's; restore it, or remove it to start again"
+            ) from error
         self.trainer.state.epoch = len(self.history.rows)
         self.trainer.state.iteration = self.trainer.state.epoch * self.trainer.state.epoch_length
         logger.info("resuming after epoch %d", self.trainer.state.epoch)
 
-    def _finish(self, cost: dict[str, int]) -> None:
-        best, path = self.history.best, self.folder.path
+    def _record(self) -> ModelRecord:
+        """All but the threshold. It is made before training, as the start and the data may be moved meanwhile."""
         inherited = [] if self.init is None else TrainedModel(self.init).record.seen
         seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
-        record = ModelRecord(
-            network_spec(),
-            self.size,
-            self.normalisation,
-            self.data.class_names,
-            best["val_threshold"],
-            self.box_margin,
-            seen,
-        )
+        names, modalities = self.data.class_names, self.data.modalities()
+        return ModelRecord(network_spec(), self.size, self.normalisation, names, 0, self.box_margin, seen, modalities)
+
+    def _finish(self, record: ModelRecord, cost: dict[str, int]) -> None:
+        best, path = self.history.best, self.folder.path
+        record = replace(record, threshold=best["val_threshold"])
         network = self.history.evaluator.network
         network.load_state_dict(self.history.best_weights)
-        with replacing(path / WEIGHTS_FILE) as draft:
-            torch.save(self.history.best_weights, draft)
+        save_tensors(self.history.best_weights, path / WEIGHTS_FILE)
         write_text(path / RECORD_FILE, record.to_json())
         images = self.val_cases.tensors["image"][:IMAGES_TO_CHECK_EXPORT]
         export_onnx(network, record, path / ONNX_FILE, images)

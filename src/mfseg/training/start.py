@@ -11,7 +11,7 @@ import torch
 
 from mfseg.cli import NOT_STARTED
 from mfseg.errors import REFUSALS, root_cause
-from mfseg.training.configs import check_settings
+from mfseg.training.configs import check_settings, read_init_none
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -28,6 +28,7 @@ def start(kind: str, threads: int | None = None, seed: int | None = None) -> Non
     if seed is not None:
         torch.manual_seed(seed)
     if kind == "train":
+        read_init_none()
         keep_freed_memory()
 
 

@@ -2,16 +2,16 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
-from mfseg.data import Case
+from mfseg.data import Case, Dataset
 from mfseg.data.threads import in_threads
 from mfseg.geometry import fit
-from mfseg.models import read_record, shipped_models
+from mfseg.models import ModelRecord, read_record, shipped_models
 from mfseg.seen import Seen, image_digest
 from mfseg.training.configs import network_spec, running_workflow
 from mfseg.training.data import TrainingData
@@ -53,14 +53,10 @@ class Suited:
 
     def start(self) -> str | None:
         """The general model, if it is the network to be trained and knows none of the images that will score it."""
-        if GENERAL_MODEL not in shipped_models():
+        record, splits = general_record(), self.data.splits
+        if record is None or record.network | {"classes": None} != network_spec() | {"classes": None}:
             return None
-        record = read_record(shipped_models()[GENERAL_MODEL])
-        if record.network | {"classes": None} != network_spec() | {"classes": None}:
-            return None
-        seen, held_out = Seen(record.seen), [*self.data.splits.val, *self.data.splits.test]
-        known = in_threads(lambda case: image_digest(self.data.dataset.frame(case)) in seen, held_out)
-        if count := sum(known):
+        if count := count_seen(record, self.data.dataset, [*splits.val, *splits.test]):
             logger.warning("%s has seen %d of the held-out images, so training starts afresh", GENERAL_MODEL, count)
         return None if count else GENERAL_MODEL
 
@@ -77,10 +73,32 @@ class Suited:
         return cv2.resize(pixels, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA), np.reshape(lesions, (-1, 3))
 
 
+def general_record() -> ModelRecord | None:
+    folder = shipped_models().get(GENERAL_MODEL)
+    return read_record(folder) if folder else None
+
+
+def count_seen(record: ModelRecord, dataset: Dataset, cases: Sequence[Case]) -> int:
+    seen = Seen(record.seen)
+    return sum(in_threads(lambda case: image_digest(dataset.frame(case)) in seen, cases))
+
+
 def chosen_settings() -> dict[str, Any]:
     """What the running config's expressions came to, for the settings that were left to them."""
     parser = running_workflow().parser
     return {key: parser.get_parsed_content(key) for key in CHOSEN if str(parser[key]).startswith("$")}
+
+
+def in_words(chosen: Mapping[str, Any]) -> str:
+    phrases = {
+        "init": f"start from {chosen.get('init') or 'random weights'}",
+        "epochs": f"{chosen.get('epochs')} epochs",
+        "size": f"{chosen.get('size')} pixels a side",
+        "colour": "colour images" if chosen.get("colour") else "grey images",
+        "upright": "the top stays on top" if chosen.get("upright") else "any side may be on top",
+        "mirrored": "left and right may be swapped" if chosen.get("mirrored") else "never swap left and right",
+    }
+    return "; ".join(phrases[key] for key in chosen)
 
 
 def _is_systematic(differences: Sequence[np.ndarray] | np.ndarray) -> bool:

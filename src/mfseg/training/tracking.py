@@ -15,8 +15,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
+from mfseg.stores import store_file, store_uri
 from mfseg.training.logged_model import log_model
-from mfseg.training.store import SQLITE, connect, store_uri
+from mfseg.training.store import connect
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class Tracker:
         """Carry on with `run_id` if the store has it, or begin a run."""
         self.run_id, self._parameters = run_id, parameters
         self.name = self.name or f"{network}-{time.strftime('%Y%m%d-%H%M%S')}"
-        self._send(self._catch_up, BUILD_PATIENCE if self.uri.startswith(SQLITE) else START_PATIENCE)
+        self._send(self._catch_up, BUILD_PATIENCE if store_file(self.uri) else START_PATIENCE)
 
     def log(self, rows: Sequence[Figures]) -> None:
         """`rows` is the whole history. This never waits."""
@@ -110,7 +111,7 @@ class Tracker:
             try:
                 errand()
             except Exception as error:  # Stores fail in the ways of their drivers, which MLflow does not always wrap.
-                logger.warning("MLflow failed, and work goes on without it: %s", error)
+                logger.warning("MLflow failed, and work goes on without it: %s", str(error).partition("\n")[0])
                 self._failed = True
 
         self._failed = False

@@ -22,15 +22,23 @@ class Variant:
     seeds: int
     settings: dict[str, Any]
 
+    @property
+    def keeps_default_network(self) -> bool:
+        is_changed = self.settings.get("paper") or any(key.startswith("network_def") for key in self.settings)
+        return self.network == NETWORKS[0] and not is_changed
+
 
 def variant(name: str, own: Mapping[str, Any], shared: Mapping[str, Any]) -> Variant:
     if not re.fullmatch(r"[A-Za-z0-9][\w+-]*", name):
         raise MfsegError(f"a variant starts with its name, made of letters, digits, -, + and _; not {name!r}")
     # Its own come last, so that replacing a whole section also replaces a shared setting inside it.
-    settings = {key: value for key, value in shared.items() if key not in own} | dict(own)
+    settings = {key: value for key, value in shared.items() if key not in own} | {str(key): own[key] for key in own}
     for key in settings:
         if key in SET_FOR_EACH_RUN:
             raise MfsegError(f"an experiment sets `{key}` for each run by itself")
+        section = re.split("#|::", key)[0]
+        if section in SHARED_ONLY and section != key:
+            raise MfsegError(f"in an experiment, give `{section}` whole, not as `{key}`")
         if key in SHARED_ONLY and key in own:
             raise MfsegError(f"variant {name}: `{key}` must be the same for all variants; give it once, with --set")
     network, seeds = settings.pop("network"), settings.pop("seeds")

@@ -1,24 +1,38 @@
 """Networks from stored weights. Nothing that a model holds is run as code."""
 
-import pickle
+import zipfile
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import monai.networks.nets
 import torch
 from monai.networks import copy_model_state
-from torch import nn
+from torch import Tensor, nn
 
 import mfseg.networks
 from mfseg.errors import InputError
-from mfseg.models import WEIGHTS_FILE, model_folder, read_record
+from mfseg.files import replacing
+from mfseg.models import RECORD_FILE, WEIGHTS_FILE, model_folder, read_record
 from mfseg.training.configs import path_setting
+from mfseg.training.stand_in import with_plain_outputs
+
+
+def save_tensors(content: Any, path: Path) -> None:
+    # Given a path, torch would put the draft's random name into the file, and not say why a write failed.
+    torch.save(content, saved := BytesIO())
+    with replacing(path) as draft:
+        draft.write_bytes(saved.getbuffer())
 
 
 def load_tensors(path: Path) -> Any:
+    content = path.read_bytes()
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        # torch writes checksums but never reads them.
+        if zipfile.ZipFile(BytesIO(content)).testzip():
+            raise zipfile.BadZipFile
+        return torch.load(BytesIO(content), map_location="cpu", weights_only=True)
+    except Exception as error:  # Unpickling raises every kind on damaged bytes.
         raise InputError(path, "it is damaged, or holds more than tensors and numbers") from error
 
 
@@ -32,26 +46,42 @@ class TrainedModel:
         self.folder, self.record = folder, read_record(folder)
 
     def build(self) -> nn.Module:
-        arguments = dict(self.record.network)
-        target = arguments.pop("_target_")
+        # Some of MONAI's networks would download their starting weights again.
+        arguments = {key: value for key, value in self.record.network.items() if not key.startswith("pretrained")}
+        target = str(arguments.pop("_target_", None))
         package, _, name = target.rpartition(".")
         kind = getattr(mfseg.networks if package.startswith("mfseg.") else monai.networks.nets, name, None)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise InputError(
                 self.folder, f"{target} is not one of mfseg's or MONAI's networks; give it as --network_def"
             )
-        return kind(**arguments)
+        try:
+            return with_plain_outputs(kind(**arguments))
+        except (TypeError, ValueError) as error:
+            raise InputError(self.folder / RECORD_FILE, f"its network cannot be built: {error}") from error
+
+    def weights(self) -> dict[str, Tensor]:
+        weights = load_tensors(self.folder / WEIGHTS_FILE)
+        if not (isinstance(weights, dict) and all(map(torch.is_tensor, weights.values()))):
+            raise InputError(self.folder / WEIGHTS_FILE, "it does not hold a network's weights")
+        return weights
 
     def fill(self, network: nn.Module) -> nn.Module:
-        network.load_state_dict(load_tensors(self.folder / WEIGHTS_FILE))
+        try:
+            network.load_state_dict(self.weights())
+        except RuntimeError:
+            raise self.misfit(network) from None
         return network
+
+    def misfit(self, network: nn.Module) -> InputError:
+        return InputError(self.folder, f"its weights are for another network than this {type(network).__name__}")
 
 
 def prepared(network: nn.Module, device: str | torch.device, init: Any = None) -> nn.Module:
     """`network` on `device`, channels last. With `init`, a model, it starts from those of its weights that fit."""
     if init is not None:
-        folder = TrainedModel(path_setting("init", init)).folder
-        _, copied, fresh = copy_model_state(network, load_tensors(folder / WEIGHTS_FILE))
+        model = TrainedModel(path_setting("init", init))
+        _, copied, fresh = copy_model_state(network, model.weights())
         if len(fresh) > len(copied):
-            raise InputError(folder, f"its weights are for another network than {type(network).__name__}")
+            raise model.misfit(network)
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
