@@ -1,9 +1,13 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 
+import pydicom
 import pytest
 
+import mfseg
+from mfseg import claims
 from mfseg.bundles import BUNDLES, NETWORKS
 from mfseg.phantoms import write_phantoms
 
@@ -37,9 +41,49 @@ def few(tmp_path_factory):
 
 
 @pytest.fixture
+def as_ultrasound():
+    def write(picture, path):
+        still = pydicom.Dataset()
+        still.update({"Modality": "US", "SOPClassUID": pydicom.uid.UltrasoundImageStorage})
+        still.set_pixel_data(mfseg.read(picture)[0][..., 0], "MONOCHROME2", 8)
+        still.save_as(path, enforce_file_format=True)
+        return path
+
+    return write
+
+
+@pytest.fixture
 def no_export(monkeypatch):
     monkeypatch.setattr("mfseg.training.session.export_onnx", lambda network, record, path, images: path.touch())
     monkeypatch.setattr("mfseg.training.session.latency_ms", lambda *_: 1.0)
+
+
+@pytest.fixture
+def no_sockets(monkeypatch):
+    tried = []
+
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise OSError("no network")
+
+    for name in ("socket.connect", "socket.connect_ex", "socket.sendto", "getaddrinfo"):
+        monkeypatch.setattr(f"socket.{name}", refuse)
+    yield
+    assert not tried
+
+
+@pytest.fixture
+def in_use(monkeypatch):
+    """Claims a file in a folder until the test ends, under the mark of another process."""
+    monkeypatch.setattr(claims, "PATIENCE", 0.01)
+    with ExitStack() as held:
+
+        def claim(file):
+            with monkeypatch.context() as patch:
+                patch.setattr(claims, "process_mark", lambda: "other")
+                held.enter_context(claims.claimed(file.parent, [file.name]))
+
+        yield claim
 
 
 @pytest.fixture(scope="session")

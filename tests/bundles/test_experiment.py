@@ -5,6 +5,7 @@ import json
 import shutil
 from statistics import fmean
 
+import numpy as np
 import pytest
 import reproduce
 import torch
@@ -18,7 +19,9 @@ from mfseg.data import find_dataset, groups, split
 from mfseg.networks import MFANet, MFLUnet
 from mfseg.runs import read_state
 from mfseg.training import History, with_plain_outputs
+from mfseg.training.experiment import Experiment
 from mfseg.training.folds import k_folds
+from mfseg.writing import write_picture
 
 # Exporting is most of the time that these runs take, and this network exports fastest.
 VARIANTS = """
@@ -27,7 +30,7 @@ conv: {network_def: {_target_: torch.nn.Conv2d, in_channels: 3, out_channels: 1,
 
 
 @pytest.fixture
-def experiment(runs, tmp_path):
+def experiment(runs, tmp_path, no_sockets):
     (tmp_path / "variants.yaml").write_text(VARIANTS)
 
     def run(data, *words, command=lambda words: main(["experiment", *words])):
@@ -103,6 +106,42 @@ def test_folds_score_each_case_once_and_never_touch_given_test_rows(experiment, 
     assert [read_state(folder)["fold"] for folder in folders] == [0, 1]
 
 
+def test_corrected_test_masks_are_scored_again(experiment, few, tmp_path):
+    data, run = shutil.copytree(few, tmp_path / "data"), tmp_path / "out/conv/seed0"
+    (tmp_path / "given.csv").write_text("image,split\nimages/000.png,train\nimages/001.png,val\nimages/002.png,test\n")
+    words = ["--variants", tmp_path / "variants.yaml", "--seeds", 1, "--splits", tmp_path / "given.csv"]
+    for lesions in (1, 2):
+        mask = np.zeros((48, 80), np.uint8)
+        mask[10:30, 10:30], mask[10:30, 50:70] = 255, 255 * (lesions > 1)
+        write_picture(data / "masks/002.png", mask)
+        assert experiment(data, *words) == 0 and summary(run)["lesions"] == lesions
+
+
+@pytest.mark.parametrize(
+    ("other", "has_seen", "starts"),
+    [
+        ({"learning_rate": 0.1}, 0, ["own", "own"]),
+        ({"init": None}, 0, ["own", None]),
+        ({"network": "mfanet", "init": "mine"}, 0, ["own", "mine"]),
+        ({"network": "mfanet"}, 0, [None, None]),
+        ({"network_def#fusion": "none"}, 0, [None, None]),
+        ({"paper": True}, 0, [None, None]),
+        ({"learning_rate": 0.1}, 1, [None, None]),
+    ],
+)
+def test_no_variant_gets_a_head_start_unawares(few, tmp_path, monkeypatch, capsys, other, has_seen, starts):
+    monkeypatch.setattr("mfseg.training.experiment.count_seen", lambda *_: has_seen)
+    variants = Experiment(few, tmp_path, {"plain": {}, "other": other}, {}).variants
+    assert [one.settings.get("init", "own") for one in variants] == starts
+    assert ("start from random weights" in capsys.readouterr().err) == (starts[0] is None)
+
+
+def test_a_folder_holds_one_experiment_at_a_time(experiment, few, tmp_path, capsys, in_use):
+    in_use(tmp_path / "out/experiment.json")
+    assert experiment(few) == 2
+    assert "another mfseg is writing" in capsys.readouterr().err and not list(tmp_path.glob("out/[!.]*"))
+
+
 def test_folds_keep_groups_whole(data, tmp_path):
     dataset = find_dataset(data)
     lines = "".join(f"{case.name},p{number // 3}\n" for number, case in enumerate(dataset.cases))
@@ -124,6 +163,8 @@ def test_folds_keep_groups_whole(data, tmp_path):
         (["--variant", "a", "network=unet"], "network_def"),
         (["--variant", "a", "splits=x.csv"], "the same for all"),
         (["--variant", "a", "size=[1"], "not valid YAML"),
+        (["--variant", "a", "data_options#classes=b"], "give `data_options` whole"),
+        (["--variant", "a", "--variant", "A"], "differ only in case"),
         (["--set", "seed=1"], "for each run"),
         (["--seeds", 0], "1 or more"),
         (["--folds", 1], "2 or more"),

@@ -19,9 +19,10 @@ from mlflow import MlflowClient
 import mfseg
 from mfseg.networks import MFANet, MFLUnet
 from mfseg.runs import read_state
+from mfseg.stores import store_uri
 from mfseg.training import Tracker, tracking, train
 from mfseg.training.cost import network_cost
-from mfseg.training.store import connect, store_uri
+from mfseg.training.store import connect
 
 TINY = {"epochs": 2, "size": 32, "batch_size": 4}
 ROWS = [{"epoch": epoch, "seconds": epoch / 2} for epoch in (1, 2, 3)]

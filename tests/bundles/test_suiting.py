@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -69,8 +70,20 @@ def test_the_general_model_is_the_start_only_for_its_own_network_and_unseen_imag
     assert start(MFLUNET, data.splits.test[:1]) is None
 
 
-def test_the_run_records_what_was_chosen_and_not_what_was_given(few, tmp_path, no_export):
-    train("mflunet", few, tmp_path / "run", epochs=1, size=32, init=None, upright=False)
-    assert json.loads((tmp_path / "run/run.json").read_bytes())["chosen"] == {"colour": False, "mirrored": True}
-    config = yaml.safe_load((tmp_path / "run/configs/train.yaml").read_bytes())
-    assert [config[key] for key in ("colour", "upright", "mirrored")] == [False, False, True]
+def test_the_run_records_what_was_chosen_and_not_what_was_given(few, runs, no_export, capsys):
+    train("mflunet", few, runs / "suited", epochs=1, size=32, init="none", upright=False)
+    assert "chosen to suit the data: grey images; left and right may be swapped\n" in capsys.readouterr().err
+    assert json.loads((runs / "suited/run.json").read_bytes())["chosen"] == {"colour": False, "mirrored": True}
+    config = yaml.safe_load((runs / "suited/configs/train.yaml").read_bytes())
+    assert [config[key] for key in ("init", "colour", "upright", "mirrored")] == [None, False, False, True]
+
+
+def test_the_record_has_the_modality_that_the_training_images_give(few, runs, tmp_path, no_export, as_ultrasound):
+    shutil.copytree(few / "masks", tmp_path / "masks")
+    (tmp_path / "images").mkdir()
+    for image in (few / "images").iterdir():
+        as_ultrasound(image, tmp_path / f"images/{image.stem}.dcm")
+    (tmp_path / "split.csv").write_text("image,split\nimages/000.dcm,train\nimages/001.dcm,val\n")
+    train("mflunet", tmp_path, runs / "dicom", epochs=1, size=32, splits=tmp_path / "split.csv")
+    assert json.loads((runs / "dicom" / RECORD_FILE).read_bytes())["modalities"] == ["US"]
+    assert TrainingData(few, None, 0, {}).modalities() == []

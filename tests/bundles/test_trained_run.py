@@ -102,6 +102,18 @@ def test_the_bundle_names_a_bad_file_and_does_the_rest(trained, data, tmp_path, 
     assert [row["status"] for row in read_rows(tmp_path / "out/files.csv")] == ["failed", "done"]
 
 
+def test_the_bundle_passes_on_a_caution_about_the_modality(trained, data, tmp_path, as_ultrasound):
+    model = shutil.copytree(trained, tmp_path / "model")
+    (model / "models/model.json").write_text(
+        json.dumps(read_json(model / "models/model.json") | {"modalities": ["ES"]})
+    )
+    still = as_ultrasound(data / "images/000.png", tmp_path / "still.dcm")
+    monai.bundle.run(
+        "inference", config_file=str(model / "configs/inference.yaml"), dataset_dir=still, output_dir=tmp_path / "out"
+    )
+    assert "modality is US, but the model was made for ES" in read_rows(tmp_path / "out/files.csv")[0]["message"]
+
+
 def test_a_calibrated_loop_gets_the_same_millimetres_from_the_bundle(trained, data, tmp_path):
     still = next(mask for mask in sorted((data / "masks").iterdir()) if (cv2.imread(mask) > 0).mean() > 0.07)
     loop = write_loop(tmp_path / "loop.dcm", data / "images" / still.name, frames=3)
@@ -151,7 +163,7 @@ def test_mlflow_has_the_run_and_no_names(trained, network, data):
     assert run.info.status == "FINISHED"
     assert (run.data.params["bundle"], run.data.params["epochs"], len(run.data.params["train_fingerprint"])) == (
         network,
-        "30",
+        str(len(read_rows(trained / "history.csv"))),
         64,
     )
     assert run.data.tags["version.monai"] == monai.__version__

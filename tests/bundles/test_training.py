@@ -10,7 +10,6 @@ import mlflow
 import numpy as np
 import pytest
 import torch
-from filelock import FileLock
 from monai.bundle import ConfigParser
 
 import mfseg
@@ -80,8 +79,6 @@ def test_resuming_with_other_settings_or_data_is_refused(few, data, out, monkeyp
         train("mflunet", few, out, **TINY | {"epochs": 9})
     with pytest.raises(MfsegError, match="other data"):
         train("mflunet", data, out, **TINY)
-    with FileLock(out / ".lock"), pytest.raises(MfsegError, match="another training is running"):
-        train("mflunet", few, out, **TINY)
     assert (out / "checkpoint.pt").read_bytes() == checkpoint
 
 
@@ -105,6 +102,8 @@ def test_no_folder_is_overwritten(few, out, tmp_path, no_export):
         ("cuda_graph='false'", "write False"),
         ("train::trainer::amp=true", "set `precision`"),
         ("size=50", "64 x 64 would work"),
+        ("device=cuda:99", "no device cuda:99"),
+        ("network_def=UNet", "network_def must name a class"),
         ("epochs=0", "epochs must be a whole number"),
     ],
 )
@@ -152,7 +151,7 @@ def test_a_callers_mlflow_run_stays_open_and_a_chosen_store_is_used(few, tmp_pat
 
 
 def test_a_store_left_half_built_is_built_again_in_any_folder(few, tmp_path, no_export):
-    folder = tmp_path / "why? 50%25"
+    folder = tmp_path / "why? 50%25 #é"
     folder.mkdir()
     (folder / "mlflow.db").write_text("half")
     (folder / ".mlflow.db.unfinished").touch()
@@ -217,10 +216,10 @@ def test_the_bundles_share_everything_but_their_recipes():
     assert len({tuple(ConfigParser.load_config_file(path)) for path in paths}) == 1
 
 
-def test_the_demo(tmp_path, monkeypatch):
+def test_the_demo(tmp_path, monkeypatch, no_sockets):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mfseg-demo").mkdir()
-    assert main(["demo", "--epochs", "5"]) == 0
+    assert main(["demo", "--epochs", "2"]) == 0
     summary = json.loads((tmp_path / "mfseg-demo-2/scores/summary.json").read_text())
     assert summary["dice_mean"] > 0.5 and summary["images"] > summary["images_with_lesion"]
     assert len(list((tmp_path / "mfseg-demo-2/results/overlays").iterdir())) == 12

@@ -71,11 +71,10 @@ def _in_memory(count: int, like: Tensor) -> Tensor:
 
 
 def _mapped(scratch: Path | None, count: int, like: Tensor) -> Tensor:
-    if scratch is not None:
-        scratch.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=scratch) as file:
+    folder = scratch or Path(tempfile.gettempdir())
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing_to(folder), tempfile.TemporaryFile(dir=folder) as file:
         # Really written: a full disk under a mapped file with holes would end the process without a word.
-        with writing_to(scratch or Path(tempfile.gettempdir())):
-            file.writelines(repeat(bytes(like.nbytes), count))
-            file.flush()
+        file.writelines(repeat(bytes(like.nbytes), count))
+        file.flush()
         return torch.from_numpy(np.memmap(file, like.numpy().dtype, "r+", shape=(count, *like.shape)))
