@@ -1,9 +1,8 @@
 """Time mfseg against its peers, taking turns within one run, and print the table for docs/benchmarks.md.
 
-python scripts/benchmark.py --data DATA --mflunet RUN --mfanet RUN [GROUP ...]
+python scripts/benchmark.py --data DATA [GROUP ...]
 
-DATA holds busi/, ddti/, dsb2018/, kvasir_seg/ and splits/busi.csv. The runs are a breast and a thyroid model: how long
-a prediction takes depends on what it finds. Needs Linux or macOS, and an idle machine.
+DATA holds busi/, ddti/, dsb2018/, kvasir_seg/ and splits/busi.csv. Needs Linux or macOS, and an idle machine.
 """
 
 import argparse
@@ -12,14 +11,16 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import commands, latency, scoring, training
+from benchmarks import commands, label, latency, scoring, training
 from benchmarks.timing import HEADER, Setting, machine
+from mfseg.models import model_folder
 
 GROUPS = {
     "latency": latency.on_cpu,
     "files": commands.many_files,
     "large": commands.large_inputs,
     "scoring": scoring.thousand_images,
+    "label": label.outlines,
     "training": training.throughput,
     "large-training": training.beyond_memory,
     "convergence": training.convergence,
@@ -31,8 +32,10 @@ GROUPS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; default: all that can run")
-    for name in ("data", "mflunet", "mfanet"):
-        parser.add_argument(f"--{name}", type=Path, required=True)
+    parser.add_argument("--data", type=Path, required=True)
+    # How long a prediction takes depends on what it finds, so the models must be trained ones.
+    for name, kind in (("mflunet", "breast"), ("mfanet", "thyroid")):
+        parser.add_argument(f"--{name}", type=model_folder, default=f"{name}-{kind}", help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each command or training gets")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for files and training")
     parser.add_argument("--out", type=Path, help="also write the table to this file")

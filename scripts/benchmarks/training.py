@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from monai.bundle import ConfigParser
-
 from benchmarks.timing import Row, Setting, Timing, take_turns, time_python
 from mfseg.bundles import BUNDLES
 from mfseg.data import find_dataset, split
@@ -19,6 +17,9 @@ from mfseg.writing import write_picture
 from peers import stock
 
 GOAL = 0.78
+EPOCHS = 129  # what the bundles choose for BUSI
+# From random weights, since the general model has learnt from BUSI.
+AS_THE_STOCK = {"epochs": EPOCHS, "init": None, "val_interval": 1}
 STOCK, UNEXT = "stock MONAI pipeline", "UNeXt-S in our pipeline"
 
 
@@ -40,14 +41,11 @@ class Contenders:
         setting = self.setting
         config = BUNDLES / ("mfanet" if name == "MFA-Net" else "mflunet") / "configs/train.yaml"
         if name == STOCK:
-            settings = {
-                "dataset_dir": setting.scratch / "stock",
-                "epochs": ConfigParser.load_config_file(config)["epochs"],
-            }
-            config, settings = stock.TRAIN, settings | {"workers": 0 if self.device == "cpu" else os.cpu_count()}
+            config, workers = stock.TRAIN, 0 if self.device == "cpu" else os.cpu_count()
+            settings = {"dataset_dir": setting.scratch / "stock", "epochs": EPOCHS, "workers": workers}
         else:
             settings = {"dataset_dir": setting.data / "busi", "splits": setting.data / "splits/busi.csv"}
-            settings |= {"output_dir": tempfile.mkdtemp(dir=setting.scratch)}
+            settings |= {"output_dir": tempfile.mkdtemp(dir=setting.scratch), **AS_THE_STOCK}
             settings |= {"network_def": {"_target_": "peers.unext.UNeXtS"}} if name == UNEXT else {}
         order = {"config": config, "settings": settings | {"device": self.device} | (more or {}), **stop}
         timing = time_python(
