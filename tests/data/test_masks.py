@@ -330,3 +330,21 @@ def test_a_backdrop_of_another_colour_is_background(tmp_path, lesion, rest):
 def test_masks_that_look_inverted_are_not_guessed_at(tmp_path):
     with pytest.raises(MfsegError, match="--classes 0=lesion"):
         with_masks(tmp_path, ~box(), ~LEFT)
+
+
+@pytest.mark.parametrize("levels", [(128, 255), (255, 128), (127, 254)])
+@pytest.mark.parametrize("thin", [box(30, 4, 1, 30), box(12, 55, 1, 2), box(20, 55, 1, 3)], ids=["line", "in", "on"])
+def test_a_thin_class_is_not_taken_for_a_soft_edge(tmp_path, levels, thin):
+    drawn = np.select([thin, box()], levels).astype(np.uint8)
+    assert np.array_equal(np.array([0, *sorted(levels)])[first(with_masks(tmp_path, drawn)).class_map()], drawn)
+
+
+def test_a_few_pixels_just_off_black_or_white_make_no_class(tmp_path):
+    noisy = np.select([box(12, 55, 1, 2), box(), box(30, 4, 1, 2)], [254, 255, 1]).astype(np.uint8)
+    assert np.array_equal(first(with_masks(tmp_path, noisy)).class_map(), box())
+
+
+@pytest.mark.parametrize("radius", [5, 24])
+def test_the_few_shades_of_a_halved_mask_are_a_soft_edge(tmp_path, radius):
+    halved = cv2.resize(disc(40, 110, radius, (96, 160)) * np.uint8(255), SHAPE[::-1], interpolation=cv2.INTER_AREA)
+    assert np.array_equal(first(with_masks(tmp_path, halved)).class_map(), halved > 127)

@@ -180,9 +180,19 @@ def _is_soft(values: np.ndarray, peak: int) -> bool:
         return False
     inner = values[:-1, :-1]
     solid = inner[(inner > 0) & (inner == values[1:, :-1]) & (inner == values[:-1, 1:])]
-    solid_counts = np.bincount(np.searchsorted(distinct, solid), minlength=len(distinct))
+    thin = distinct[np.bincount(np.searchsorted(distinct, solid), minlength=len(distinct)) <= 0.2 * counts]
+    mostly_thin = len(thin) >= len(distinct) / 2
+    if len(distinct) <= 8 and np.diff(distinct, prepend=0).min() > LEVEL_STEP:
+        # A class may be thin too, as a vessel or a speck is, but it does not line the brightest patch.
+        return bool(mostly_thin and np.isin(_just_outside(values, top), thin).mean() >= 0.25)
     one_plateau = len(distinct) > 8 and counts[-1] > counts[len(distinct) // 2 :].sum() / 2 and peak in (WHITE, 65535)
-    return bool(one_plateau or np.count_nonzero(solid_counts > 0.2 * counts) <= len(distinct) / 2)
+    return bool(one_plateau or mostly_thin)
+
+
+def _just_outside(values: np.ndarray, value: int) -> np.ndarray:
+    """The values of the pixels that share a side with a patch of `value`."""
+    patch = (values == value).view(np.uint8)
+    return values[cv2.dilate(patch, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > patch]
 
 
 def _cut_at_half(planes: np.ndarray, path: Path) -> np.ndarray:
