@@ -246,3 +246,14 @@ def test_the_same_screen_text_or_a_lone_blob_makes_no_copies():
     assert copies_among([written_on(texture(seed, LARGE)) for seed in range(8)]) == []
     assert copies_among([box(left=10 + 3 * step) * np.uint8(150) + 50 for step in range(8)]) == []
     assert copies_among([np.zeros(LARGE, np.uint8)]) == []
+
+
+@pytest.mark.parametrize("form", ["patient{0}/{1}", "study_2023/case{0}/{1}", "exam{1}/patient{0}", "p1_video{0}_{1}"])
+def test_what_all_cases_share_does_not_hide_their_patients(tmp_path, form):
+    stems = {form.format(person, view): person for person in range(5) for view in range(3)}
+    for stem in stems:
+        save_dicom(tmp_path / f"{stem}.dcm", [texture(stem)], patient="anonymous")
+        save(tmp_path / f"{stem}_mask.png", box())
+    parts = parts_of(split(find_dataset(tmp_path)))
+    assert len({(person, parts[f"{stem}.dcm"]) for stem, person in stems.items()}) == 5
+    assert set(parts.values()) == {"train", "val", "test"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mfseg.data.dataset import Case, Dataset
 from mfseg.data.duplicates import find_copies
-from mfseg.data.names import person_or_loop_named
+from mfseg.data.names import people_and_loops_named
 
 # For each reason, such as "one loop", the sets of cases that it ties together.
 Ties = dict[str, list[list[Case]]]
@@ -18,8 +18,7 @@ def ties_of(dataset: Dataset, with_copies: bool) -> Ties:
     cases, records = dataset.cases, dataset.records
     ties = {
         LOOP: sharing((case, case.image) for case in cases),
-        PATIENT: sharing((case, records[case].patient) for case in cases)
-        + sharing((case, person_or_loop_named(Path(case.name))) for case in cases),
+        PATIENT: sharing((case, records[case].patient) for case in cases) + _named_alike(cases),
         GROUP: sharing((case, records[case].group) for case in cases),
         COPIES: [],
     }
@@ -27,6 +26,14 @@ def ties_of(dataset: Dataset, with_copies: bool) -> Ties:
         pairs = find_copies([records[case].thumbnail for case in cases], [case.image for case in cases])
         ties[COPIES] = [group for group in joined(cases, ([cases[a], cases[b]] for a, b in pairs)) if len(group) > 1]
     return ties
+
+
+def _named_alike(cases: Sequence[Case]) -> list[list[Case]]:
+    """A name that all cases have, such as `study_2023`, ties them, but does not hide the one that tells them apart."""
+    named = {case: people_and_loops_named(Path(case.name)) for case in cases}
+    shared = set.intersection(*map(set, named.values())) if cases else set()
+    own = sharing((case, next((name for name in names if name not in shared), None)) for case, names in named.items())
+    return [list(cases), *own] if shared and len(cases) > 1 else own
 
 
 def sharing(keyed: Iterable[tuple[Case, Hashable]]) -> list[list[Case]]:

@@ -23,8 +23,9 @@ _GROUND_TRUTH = re.compile(r"ground[\W_]*truth")
 _CHUNK = re.compile(r"[^\W_]+")
 _RUN = re.compile(r"\d+|\D+")
 _MOST_RUNS_IN_A_NAME = 4
-_PERSON_OR_LOOP = {
-    *("patient", "pat", "pt", "p", "subject", "sub", "participant", "case", "study", "exam"),
+_PERSON = {"patient", "subject", "participant"}
+_PERSON_OR_LOOP = _PERSON | {
+    *("pat", "pt", "p", "sub", "case", "study", "exam"),
     *("video", "vid", "clip", "loop", "cine", "sequence", "seq"),
 }
 _PREVIEW = {"viz", "vis", "visualisation", "visualization", "overlay", "overlays", "preview", "previews"}
@@ -86,13 +87,15 @@ def part_named(text: str) -> str | None:
     return parts.pop() if len(parts) == 1 else _WHOLE_NAME_PARTS.get(fold(text))
 
 
-def person_or_loop_named(path: Path) -> Words | None:
-    """`patient12/left.png` and `Video3_frame40.png` say whose pictures they are."""
-    for part in path.parts:
-        for kind, name in pairwise(words_of(image_stem(part))):
-            if kind in _PERSON_OR_LOOP and (name.isdigit() or (kind == "patient" and len(name) == 1)):
-                return kind, name
-    return None
+def people_and_loops_named(path: Path) -> list[Words]:
+    """`patient12/left.png` and `Video3_frame40.png` say whose pictures they are. A person first, then the outermost."""
+    named: list[Words] = [
+        (kind, name)
+        for part in path.parts
+        for kind, name in pairwise(words_of(image_stem(part)))
+        if kind in _PERSON_OR_LOOP and (name.isdigit() or (kind == "patient" and len(name) == 1))
+    ]
+    return sorted(named, key=lambda words: words[0] not in _PERSON)
 
 
 class Name:

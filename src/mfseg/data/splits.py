@@ -74,7 +74,10 @@ def _ready_made(dataset: Dataset) -> tuple[dict[Case, str], str]:
 def _draw(
     dataset: Dataset, cases: Sequence[Case], ties: Ties, shares: Mapping[str, float], seed: int, problems: list[Problem]
 ) -> dict[Case, str]:
-    # Training needs a validation case, so ties that leave only one group give way, the least certain first.
+    # Training needs a validation case. So a tie that holds every case, such as the id "anonymous", gives way alone,
+    # and then those that leave only one group do, the least certain first.
+    everything = set(cases)
+    ties = {reason: [tie for tie in tied if not everything <= set(tie)] for reason, tied in ties.items()}
     for reasons in ((LOOP, COPIES, GROUP, PATIENT), (LOOP, COPIES, GROUP), (LOOP, COPIES), (LOOP,), ()):
         groups = joined(cases, (tie for reason in reasons for tie in ties[reason]))
         if len(groups) > 1:
