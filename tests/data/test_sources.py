@@ -1,5 +1,6 @@
 """What else lies in a data folder: segmentations, volumes along other axes, tables and earlier results."""
 
+import sys
 import threading
 
 import cv2
@@ -138,3 +139,30 @@ def test_the_data_sets_own_table_of_splits_is_obeyed(tmp_path):
 def test_the_users_thread_count_is_kept(monkeypatch):
     monkeypatch.setattr(cv2, "getNumThreads", lambda: 1)
     assert len(set(in_threads(lambda seed: (texture(seed), threading.get_ident())[1], range(20)))) == 1
+
+
+def test_images_that_a_table_of_patients_misses_are_named(tmp_path):
+    (numbered(tmp_path, 3) / "about.csv").write_text("image,patient\n0,a\n001,a\n2,b\n")
+    (problem,) = find_dataset(tmp_path).problems
+    assert problem.cause == "1 of 3 images have no patient in its tables: images/1.png"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_labels_are_found_through_a_link_as_images_are(tmp_path):
+    data = write(tmp_path / "data", {"images/a.png": []})
+    (tmp_path / "drawn").mkdir()
+    (tmp_path / "drawn/a.txt").write_text("0 .1 .1 .5 .1 .5 .5")
+    (data / "labels").symlink_to(tmp_path / "drawn")
+    assert pairs_of(find_dataset(data)) == {"images/a.png": ["labels/a.txt"]}
+
+
+def test_a_segmentation_along_other_axes_than_its_image_is_refused(tmp_path):
+    place = {"ImagePositionPatient": [0, 0, 0], "ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "SliceThickness": 1}
+    source = dicom(tmp_path / "a.dcm", [texture(0)], FrameOfReferenceUID="1.2.3", PixelSpacing=[0.5, 0.5], **place)
+    write_dicom_seg(tmp_path / "b.dcm", pydicom.dcmread(source), box()[None].astype(np.uint8), ["lesion"])
+    assert np.array_equal(class_maps(find_dataset(tmp_path)), box()[None])
+    flipped = pydicom.dcmread(tmp_path / "b.dcm")
+    flipped.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence[0].ImageOrientationPatient[4] = -1
+    flipped.save_as(tmp_path / "b.dcm")
+    with pytest.raises(InputError, match=r"b\.dcm: is flipped or turned against its image"):
+        find_dataset(tmp_path)

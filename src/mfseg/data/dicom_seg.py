@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import Dataset, dcmread
@@ -20,11 +21,18 @@ from mfseg.errors import InputError
 from mfseg.outlines import Outline
 from mfseg.reading import open_scan
 from mfseg.reading.dicom import DicomScan
-from mfseg.reading.dicom_header import functional_group
+from mfseg.reading.dicom_header import functional_group, plane_directions
 from mfseg.reading.scan import check_size_at_once, naming_faults
 
 Lesions = dict[str, dict[int, list[Outline]]]
 """By the source's instance UID, then by its frame from 0."""
+
+
+class _Source(NamedTuple):
+    """An image, and the `plane_directions` of each of its frames."""
+
+    image: Path
+    frames: list[list[float]]
 
 
 def dicom_seg_layout(root: Path, segmentations: Sequence[Path], images: Sequence[Path]) -> Layout:
@@ -32,33 +40,29 @@ def dicom_seg_layout(root: Path, segmentations: Sequence[Path], images: Sequence
     for image in images:
         with suppress(InputError):
             if isinstance(scan := open_scan(image), DicomScan):
-                sources[scan.header.get("SOPInstanceUID")].append((image, len(scan)))
+                frames = [plane_directions(scan.header, index) for index in range(len(scan))]
+                sources[scan.header.get("SOPInstanceUID")].append(_Source(image, frames))
     samples: dict[Path, Sample] = {}
     problems = []
     labels: dict[str, int] = {}
     for path in segmentations:
         try:
             with naming_faults(path, "is not a usable DICOM segmentation"):
-                size, lesions = _read(path, labels)
-                for source, by_frame in lesions.items():
-                    if len(sources[source]) != 1:
-                        raise InputError(path, f"refers to an image that is here {len(sources[source])} times")
-                    if max(by_frame) >= sources[source][0][1] or min(by_frame) < 0:
-                        raise InputError(path, "refers to a frame that its image does not have")
+                size, lesions = _read(path, sources, labels)
         except InputError as error:
             problems.append(Problem.of(Kind.UNREADABLE, error, root))
             continue
         for source, by_frame in lesions.items():
-            ((image, frame_count),) = sources[source]
+            ((image, frames),) = sources[source]
             samples.setdefault(image, Sample(image)).sources += [
-                Drawing(path, partial(_draw, path, size, by_frame[frame]), frame) for frame in range(frame_count)
+                Drawing(path, partial(_draw, path, size, by_frame[frame]), frame) for frame in range(len(frames))
             ]
     problems += [without_mask(image, root) for image in images if image not in samples]
     names = {label: name for name, label in labels.items()}
     return Layout("DICOM segmentations", list(samples.values()), list(images), problems, names)
 
 
-def _read(path: Path, labels: dict[str, int]) -> tuple[tuple[int, int], Lesions]:
+def _read(path: Path, sources: Mapping[str, list[_Source]], labels: dict[str, int]) -> tuple[tuple[int, int], Lesions]:
     header = dcmread(path)
     check_size_at_once(path, header.Rows * header.Columns)
     names = {item.SegmentNumber: _class_name(item.SegmentLabel) for item in header.SegmentSequence}
@@ -67,12 +71,22 @@ def _read(path: Path, labels: dict[str, int]) -> tuple[tuple[int, int], Lesions]
         derived = functional_group(header, "DerivationImageSequence", index).get("SourceImageSequence")
         if not derived:
             raise InputError(path, "does not say which image each of its frames was drawn on")
-        frame = int(derived[0].get("ReferencedFrameNumber") or 1) - 1
-        found = lesions[derived[0].ReferencedSOPInstanceUID][frame]
+        source, frame = derived[0].ReferencedSOPInstanceUID, int(derived[0].get("ReferencedFrameNumber") or 1) - 1
+        _check_reference(path, sources.get(source, []), frame, plane_directions(header, index))
+        found = lesions[source][frame]
         for number, pixels in _segments(header, index, values):
             if whole := Outline.around(pixels, label=labels.setdefault(names[number], len(labels) + 1)):
                 found += lesions_in(whole)
     return (header.Rows, header.Columns), lesions
+
+
+def _check_reference(path: Path, sources: Sequence[_Source], frame: int, directions: list[float]) -> None:
+    if len(sources) != 1:
+        raise InputError(path, f"refers to an image that is here {len(sources)} times")
+    if not 0 <= frame < len(sources[0].frames):
+        raise InputError(path, "refers to a frame that its image does not have")
+    if any(abs(ours - theirs) > 0.01 for ours, theirs in zip(directions, sources[0].frames[frame], strict=False)):
+        raise InputError(path, "is flipped or turned against its image; export it in the image's own geometry")
 
 
 def _frames(header: Dataset) -> Iterator[np.ndarray]:

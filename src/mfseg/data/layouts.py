@@ -1,6 +1,5 @@
 """Choosing how to read a data folder: a list if it has one, else mask files, else other outlines."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from mfseg.data.tables import OtherTable, Paths, Row, group_key, read_table
 from mfseg.data.yolo import yolo_layout
 from mfseg.errors import InputError
 from mfseg.reading import find_images
+from mfseg.reading.folders import find_files
 from mfseg.reading.formats import is_segmentation
 from mfseg.writing.layout import without_results
 
@@ -114,14 +114,9 @@ def _unlisted_layout(
 
 
 def _other_files(root: Path) -> dict[str, list[Path]]:
-    by_suffix = defaultdict(list)
-    for folder, folders, names in os.walk(root):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for name in sorted(names):
-            suffix = name[name.rfind(".") :].lower()
-            if suffix in (*TABLES, ".json", ".txt", ".yaml", ".yml") and not name.startswith("."):
-                by_suffix[suffix].append(Path(folder, name))
-    return defaultdict(list, {suffix: without_results(root, paths) for suffix, paths in by_suffix.items()})
+    suffixes = (*TABLES, ".json", ".txt", ".yaml", ".yml")
+    found = without_results(root, find_files(root, lambda path: path.suffix.lower() in suffixes))
+    return {suffix: [path for path in found if path.suffix.lower() == suffix] for suffix in suffixes}
 
 
 def _add_parts(root: Path, samples: Sequence[Sample]) -> None:
@@ -152,6 +147,10 @@ def _add_from_tables(root: Path, layout: Layout, tables: Sequence[Path]) -> None
             sample.group = sample.group or group_key(row.patient) or None
             if part := part_named(row.split):
                 splits[path][sample.image] = part
+    loose = [shown(sample.image, root) for sample in layout.samples if not sample.group]
+    if 0 < len(loose) < len(layout.samples):
+        cause = f"{len(loose)} of {len(layout.samples)} images have no patient in its tables: {some(loose)}"
+        layout.problems.append(Problem(Kind.NOTE, root.name, cause))
     if splits and not any(sample.part for sample in layout.samples):
         source, parts = next(iter(splits.items()))
         if len(splits) == 1 and source.parent == root and len(parts) == len(by_image):

@@ -54,6 +54,11 @@ def patient_affine(header: Dataset, spacing_mm: Spacing | None) -> np.ndarray | 
     return LPS_TO_RAS @ affine
 
 
+def plane_directions(header: Dataset, index: int) -> list[float]:
+    """Those of a frame's rows and columns in the patient; empty if it has no place there."""
+    return _numbers(functional_group(header, "PlaneOrientationSequence", index), "ImageOrientationPatient")
+
+
 def functional_group(header: Dataset, keyword: str, index: int) -> Dataset:
     """Where one frame's values are kept: in a functional group in enhanced files, else in the header itself."""
     own = (header.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1]

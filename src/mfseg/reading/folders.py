@@ -1,7 +1,7 @@
 """Finding the images in a folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mfseg.reading.formats import format_of
@@ -21,7 +21,12 @@ def find_images(folder: str | Path) -> list[Path]:
 
     What cannot be opened is listed too, so that reading it says why.
     """
-    return sorted(_images_below(Path(folder), frozenset()), key=lambda path: path.parts)
+    return find_files(Path(folder), _is_image)
+
+
+def find_files(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
+    """As `find_images`, for any kind of file."""
+    return sorted(_files_below(folder, is_wanted, frozenset()), key=lambda path: path.parts)
 
 
 def image_stem(name: str) -> str:
@@ -30,7 +35,7 @@ def image_stem(name: str) -> str:
     return name[: len(name) - len(suffix)] or name
 
 
-def _images_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _files_below(folder: Path, is_wanted: Callable[[Path], bool], ancestors: frozenset[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in ancestors:
         return
     try:
@@ -47,14 +52,16 @@ def _images_below(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         path = folder / entry.name
         try:
             if entry.is_dir():
-                yield from _images_below(path, ancestors | {real})
-            elif name.endswith(IMAGE_SUFFIXES) or _holds_image(path):
+                yield from _files_below(path, is_wanted, ancestors | {real})
+            elif is_wanted(path):
                 yield path
         except OSError:
             yield path
 
 
-def _holds_image(path: Path) -> bool:
-    """Other formats count only without a suffix: `a.png.bak` is not wanted."""
+def _is_image(path: Path) -> bool:
+    """DICOM counts under any name, and a picture without a suffix: `a.png.bak` is not wanted."""
+    if path.name.lower().endswith(IMAGE_SUFFIXES):
+        return True
     kind = format_of(path) if path.exists() else None
     return kind in ("dicom", "bare dicom") or (kind in ("picture", "tiff") and not path.suffix)
