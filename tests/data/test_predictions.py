@@ -101,3 +101,15 @@ def test_results_that_predict_renamed_are_found_by_its_table(tmp_path, folder):
         found = read_predictions(dataset, dataset.cases, tmp_path / folder)
         for number, case in enumerate(dataset.cases):
             assert np.array_equal(found.outlines(case).class_map(), guess(number))
+
+
+def test_the_frames_of_a_renamed_loop_read_back(tmp_path):
+    data, out = write(tmp_path / "data", {None: ["masks/IM7/0.png", "masks/IM7/1.png"]}), tmp_path / "out"
+    for folder in (tmp_path / "elsewhere", data):
+        save_dicom(folder / "IM7", [texture(0), texture(1)])
+        (job,) = plan([folder / "IM7"], out)
+    for frame in range(2):
+        assert write_mask(job, frame, 2, guess(frame), 1, out).parent.name == "IM7~2"
+    dataset = find_dataset(data)
+    found = read_predictions(dataset, dataset.cases, out)
+    assert np.array_equal([found.outlines(case).class_map() for case in dataset.cases], [guess(0), guess(1)])

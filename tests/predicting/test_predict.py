@@ -104,6 +104,20 @@ def test_later_runs_add_to_a_folder_and_replace_only_their_own_results(command, 
     assert listing(out / "masks") == ["=a.png", "=a~2.png"]
 
 
+def test_a_loop_that_has_been_trimmed_keeps_no_surplus_masks(command, data, out):
+    assert [command(dicom(data / "a.dcm", loop(count))) for count in (4, 2)] == [0, 0]
+    assert listing(out / "masks") == ["a/frame_00000.png", "a/frame_00001.png"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_loop_and_stills_named_as_its_frames_stay_apart_in_separate_runs(command, data, out, order):
+    dicom(data / "loops/cine.dcm", loop(2))
+    save(data / "stills/cine/frame_00001.png", 30)
+    assert [command(data / folder) for folder in ("loops", "stills")[::order] * 2] == [0] * 4
+    lefts = [int(opened(mask).any(axis=0).argmax()) for mask in out.glob("masks/*/*")]
+    assert sorted(lefts) == [18, 40, 48]
+
+
 def test_threads_and_shards_give_the_same_files(data, tmp_path):
     for shift in range(8):
         save(data / f"{shift}.png", shift)

@@ -1,7 +1,6 @@
 """Another tool's masks, or those that `predict` wrote, matched to a data set's cases."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from mfseg.data.names import Name, Words
 from mfseg.data.pairing import called_masks
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.samples import MaskFile, Sample
-from mfseg.data.survey import Layer, problem_of, read_layers
+from mfseg.data.survey import FRAME_NAME, Layer, problem_of, read_layers
 from mfseg.data.tables import Paths
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError, MfsegError
@@ -25,8 +24,6 @@ from mfseg.outlines import Outlines
 from mfseg.reading import find_images
 from mfseg.writing.layout import MASKS, grey_step
 from mfseg.writing.tables import FILES
-
-_FRAME = re.compile(r"frame_\d+")
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
     loose = []
     for mask in masks:
         path = (*mask.parts[mask.parts[0] == MASKS : -1], mask.text)
-        if image := by_path.get(path) or (_FRAME.fullmatch(mask.text) and by_path.get(path[:-1])):
+        if image := by_path.get(path) or (FRAME_NAME.fullmatch(mask.text) and by_path.get(path[:-1])):
             files[image].append(mask)
         else:
             loose.append(mask)

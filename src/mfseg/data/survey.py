@@ -18,6 +18,7 @@ from mfseg.reading import open_scan, read
 from mfseg.reading.folders import image_stem
 
 SAME_LESION_IOU = 0.5
+FRAME_NAME = re.compile(r"frame_\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,9 +134,10 @@ def _last_number(path: Path) -> int | None:
 
 
 def _names_a_frame(source: MaskFile | Drawing, sample: Sample) -> bool:
-    """`loop7/00003.png` and `loop7_3.png` do; `loop7_mask.png` does not."""
+    """`loop7/00003.png`, `frame_3.png` and `loop7_3.png` do; `loop7_mask.png` does not."""
     in_own_folder = source.path.parent.name == image_stem(sample.image.name)
-    return in_own_folder or len(_numbers(source.path)) > len(_numbers(sample.image))
+    is_a_frame = FRAME_NAME.fullmatch(image_stem(source.path.name)) is not None
+    return in_own_folder or is_a_frame or len(_numbers(source.path)) > len(_numbers(sample.image))
 
 
 def _without_repeats(layers: list[Layer], repeats: dict[Path, Path]) -> list[Layer]:

@@ -74,15 +74,17 @@ def name_jobs(files: Mapping[Path, str], out: Path) -> list[Job]:
     """Name each source after its relative path in `files`. Those that would share a name keep their suffix."""
     stems = {source: _without_suffix(file) for source, file in files.items()}
     wanted = Counter(map(_folded, stems.values()))
-    # A loop's masks go into a folder with its name, and a folder cannot share its name with a mask.
-    in_the_way = {match[1] for name in wanted if (match := re.fullmatch(r"(.*)/frame_\d{5}", name))}
-    in_the_way |= {match[1] for name in wanted if (match := re.match(r"(.*?)\.(png|mp4|dcm|nii\.gz)/", name))}
     earlier = {_folded(row["name"]): row["source"] for row in FILES.read(out) if row["status"] != "passed over"}
+    # A loop's masks go into a folder with its name, and a folder cannot share its name with a mask.
+    in_the_way = set(map(_loop_holding, (*wanted, *earlier))) - earlier.keys()
+    in_the_way |= {match[1] for name in wanted if (match := re.match(r"(.*?)\.(png|mp4|dcm|nii\.gz)/", name))}
     taken: set[str] = set()
 
     def is_free(name: str, source: Path) -> bool:
         folded = _folded(name)
         if folded in taken or folded in in_the_way or (folded in wanted and name != stems[source]):
+            return False
+        if _loop_holding(folded) in earlier:
             return False
         owner = earlier.get(folded)
         return owner is None or not _is_another_file(Path(owner), source)
@@ -121,6 +123,12 @@ def mark(out: Path) -> None:
 def sole_use(out: Path) -> FileLock:
     """Runs that share a folder take turns with its tables."""
     return FileLock(out / LOCK)
+
+
+def _loop_holding(name: str) -> str | None:
+    """The name of the loop that would have a frame's mask where `name` has its own."""
+    match = re.fullmatch(r"(.*)/frame_\d{5}", name)
+    return match[1] if match else None
 
 
 def _is_another_file(owner: Path, source: Path) -> bool:

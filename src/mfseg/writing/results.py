@@ -114,8 +114,12 @@ class ResultWriter:
         with scratch_in(self.out / MASKS, folder) as scratch:
             yield scratch
             folder.mkdir(parents=True, exist_ok=True)
-            for index in range(len(scan)):
-                job.mask_path(scratch, index, len(scan)).replace(job.mask_path(self.out, index, len(scan)))
+            masks = [job.mask_path(self.out, index, len(scan)) for index in range(len(scan))]
+            for index, mask in enumerate(masks):
+                job.mask_path(scratch, index, len(scan)).replace(mask)
+            # The loop may have been longer when it was last predicted.
+            for surplus in set(folder.glob(f"frame_{'[0-9]' * 5}.png")) - set(masks):
+                surplus.unlink()
 
     def _overlay_writer(self, job: Job, scan: Scan) -> AbstractContextManager[Callable[[np.ndarray], None] | None]:
         if not self.outputs.overlays:
