@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 from predicting.standin import Threshold, class_map, save
 from pydicom import uid
-from reading.samples import blob, dicom, difference, encoded, loop, picture, region
+from reading.samples import blob, dicom, difference, encoded, item, loop, picture, region
 from skimage.measure import grid_points_in_poly
 
 from mfseg.outlines import Outline, Outlines
@@ -155,6 +155,15 @@ def test_each_frame_of_a_dicom_seg_points_at_its_source_frame(segmented):
     assert np.array_equal(rebuilt, expected)
     assert (seg.StudyInstanceUID, seg.PatientName) == (source.StudyInstanceUID, source.get("PatientName", ""))
     assert highdicom.seg.segread(segmented[1]).get_segment_description(2).segment_label == "낭종"
+
+
+@pytest.mark.parametrize("lacking", ["SliceThickness", "PixelSpacing", "ImageOrientationPatient"])
+def test_a_half_placed_slice_gets_a_dicom_seg_with_its_studys_references(tmp_path, lacking):
+    study = item(ReferencedSOPClassUID="1.2.840.10008.3.1.2.3.1", ReferencedSOPInstanceUID="1.2.3")
+    source = dicom(tmp_path / "a.dcm", loop(1)[..., 0], **PLACED | {lacking: None}, ReferencedStudySequence=[study])
+    seg = pydicom.dcmread(run(source, dicom_seg=True) / "dicom_seg/a.dcm")
+    assert np.array_equal(seg.pixel_array, blob())
+    assert list(seg.ReferencedStudySequence) == [study]
 
 
 def test_highdicom_reads_a_loops_masks_back_by_source_frame(tmp_path):

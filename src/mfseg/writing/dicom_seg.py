@@ -22,6 +22,7 @@ LESION = Code("52988006", "SCT", "Lesion")
 ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 SERIES_NUMBER = 900
 LONGEST_LABEL = 64
+SLICE_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
 
 
 def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_names: Sequence[str]) -> None:
@@ -36,7 +37,8 @@ def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_n
         source.pop("NumberOfFrames", None)
         segmentation = _segmentation(source, class_maps[:1], class_names)
         for element in segmentation.iterall():
-            if element.keyword == "ReferencedSOPClassUID":
+            # Not the references to studies, which highdicom copies from the source.
+            if element.keyword == "ReferencedSOPClassUID" and element.value == source.SOPClassUID:
                 element.value = header.SOPClassUID
         segmentation.PatientOrientation = source.get("PatientOrientation", "")
         if len(class_maps) > 1:
@@ -54,7 +56,7 @@ def _conforming_copy(header: Dataset) -> Dataset:
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
         if not source.get(keyword):
             raise ValueError(f"it has no {keyword} for a DICOM segmentation to refer to")
-    for keyword in ("PatientID", "PatientName", "AccessionNumber", "StudyID"):
+    for keyword in ("PatientID", "PatientName", "AccessionNumber", "StudyID", "SliceThickness"):
         source.setdefault(keyword, "")
     for keyword, kind, separator in [("PatientBirthDate", DA, "."), ("StudyDate", DA, "."), ("StudyTime", TM, ":")]:
         try:
@@ -67,8 +69,10 @@ def _conforming_copy(header: Dataset) -> Dataset:
 
 
 def _every_frame_has_a_place(source: Dataset, frame_count: int) -> bool:
-    is_placed = highdicom.spatial.get_image_coordinate_system(source) is not None
-    return is_placed and (frame_count == 1 or "PerFrameFunctionalGroupsSequence" in source)
+    if highdicom.spatial.get_image_coordinate_system(source) is None:
+        return False
+    is_whole_slice = frame_count == 1 and all(map(source.get, SLICE_GEOMETRY))
+    return is_whole_slice or "PerFrameFunctionalGroupsSequence" in source
 
 
 def _extend_to_all_frames(segmentation: Dataset, class_maps: np.ndarray) -> None:
