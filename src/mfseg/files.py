@@ -86,7 +86,8 @@ def remove(path: Path) -> None:
 
 
 def check_outside(out: Path, data: Path) -> None:
-    if out.resolve().is_relative_to(data.resolve()):
+    """`data` is a data folder, or a list that lies in one."""
+    if out.resolve().is_relative_to((data.parent if data.is_file() else data).resolve()):
         raise InputError(out, "it lies inside the data folder, which mfseg never writes to")
 
 

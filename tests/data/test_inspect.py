@@ -1,5 +1,7 @@
+import io
 import json
 import shutil
+import sys
 import tempfile
 
 import numpy as np
@@ -46,6 +48,24 @@ def test_outputs_go_to_out_and_never_into_the_data(tmp_path, capsys):
     assert main(["inspect", str(data), "--splits", str(out / "drawn_splits.csv"), "--out", str(out)]) == 0
     assert "1 train, 1 val, 1 test; from drawn_splits.csv" in capsys.readouterr().out
     assert sorted(path.name for path in data.iterdir()) == ["images", "masks"]
+
+
+def test_an_edited_split_survives_another_look(tmp_path, capsys):
+    words = ["inspect", str(numbered(tmp_path / "data", 3)), "--out", str(tmp_path / "out")]
+    assert main(words) == 0
+    table = tmp_path / "out/drawn_splits.csv"
+    drawn = table.read_text()
+    table.write_text(edited := drawn.replace("test", "train"))
+    assert [main(words), main(words)] == [0, 0]
+    tables = {path.name: path.read_text() for path in table.parent.glob("*.csv")}
+    assert tables == {"drawn_splits.csv": edited, "drawn_splits~2.csv": drawn}
+    assert "drawn_splits~2.csv" in capsys.readouterr().out
+
+
+def test_a_name_that_the_output_cannot_encode_is_spelt_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["inspect", str(numbered(tmp_path / "초", 2)), "--out", str(tmp_path / "out")]) == 0
+    assert rb"\ucd08" in output.buffer.getvalue()
 
 
 def test_published_layouts(shared):

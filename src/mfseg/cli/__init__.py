@@ -1,6 +1,7 @@
 """The `mfseg` command. Each sub-command is a module with `add_arguments(parser)`, `run(args)` and an `EXAMPLE`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -26,6 +27,9 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # A file's name may not fit the encoding, as in any output that is redirected on Windows.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="mfseg", description="Lesion segmentation for 2D medical images.", epilog="example: mfseg demo"

@@ -3,18 +3,19 @@
 import argparse
 import json
 import tempfile
+from itertools import chain, count
 from pathlib import Path
 
 from mfseg.claims import claimed
 from mfseg.cli import ALL_DONE, SOME_FAILED, data_options
-from mfseg.data import find_dataset, split
+from mfseg.data import Splits, find_dataset, split
 from mfseg.data.contact_sheet import contact_sheet, sample_of
 from mfseg.data.summary import summarise, summary_text
 from mfseg.files import check_outside, replacing_together, write_json
 from mfseg.writing import write_picture
 
 EXAMPLE = "mfseg inspect my_scans --out checks"
-SHEET_FILE, SUMMARY_FILE = "contact_sheet.jpg", "inspect.json"
+SHEET_FILE, SUMMARY_FILE, SPLIT_STEM = "contact_sheet.jpg", "inspect.json", "drawn_splits"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.out:
-        check_outside(args.out, args.data.parent if args.data.is_file() else args.data)
+        check_outside(args.out, args.data)
     dataset = find_dataset(args.data, **data_options.options_from(args))
     splits = split(dataset, args.splits, args.seed)
     summary = summarise(dataset, splits)
@@ -42,11 +43,20 @@ def run(args: argparse.Namespace) -> int:
         summary["contact_sheet"] = str(out / SHEET_FILE)
         with claimed(out, [SUMMARY_FILE]), replacing_together(out, SUMMARY_FILE) as draft:
             write_picture(draft / SHEET_FILE, contact_sheet(dataset, sample_of(dataset)))
-            write_json(draft / SUMMARY_FILE, summary)
             if not args.splits:
-                splits.save(draft / "drawn_splits.csv")
+                summary["drawn_splits"] = str(out / _save_split(splits, draft, out))
+            write_json(draft / SUMMARY_FILE, summary)
     if args.json:
         print(json.dumps(summary, indent=2))
     else:
-        print(f"{summary_text(summary)}\n\ncontact sheet: {summary['contact_sheet']}")
+        drawn = "" if args.splits else f"split: {summary['drawn_splits']}\n"
+        print(f"{summary_text(summary)}\n\n{drawn}contact sheet: {summary['contact_sheet']}")
     return SOME_FAILED if any(problem["left_out"] for problem in summary["problems"]) else ALL_DONE
+
+
+def _save_split(splits: Splits, draft: Path, out: Path) -> str:
+    """Under a name that costs `out` no other split: one that is there may have been edited, or trained with."""
+    splits.save(saved := draft / f"{SPLIT_STEM}.csv")
+    names = chain([saved.name], (f"{SPLIT_STEM}~{number}.csv" for number in count(2)))
+    name = next(name for name in names if not (out / name).exists() or (out / name).read_bytes() == saved.read_bytes())
+    return saved.replace(draft / name).name

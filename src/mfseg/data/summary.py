@@ -9,7 +9,6 @@ from mfseg.data.fitting import size_text
 from mfseg.data.masks import value_text
 from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.splits import SHARES, Splits
-from mfseg.files import spelling
 
 EXAMPLES = 10
 
@@ -86,4 +85,4 @@ def summary_text(summary: dict[str, Any]) -> str:
         lines += [f"  {problem}{' [left out]' if problem.left_out else ''}" for problem in listed]
         if len(listed) < len(problems):
             lines.append(f"  and {len(problems) - len(listed)} more, which --json lists")
-    return spelling("\n".join(lines))
+    return "\n".join(lines)
