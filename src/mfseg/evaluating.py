@@ -10,7 +10,7 @@ import numpy as np
 from mfseg.claims import claimed
 from mfseg.data import Case, Dataset, find_dataset, split
 from mfseg.data.predictions import read_predictions
-from mfseg.data.problems import Kind, shown
+from mfseg.data.problems import Kind, Problem, shown, some
 from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
 from mfseg.files import absolute, check_outside, replacing_together, write_csv
@@ -79,6 +79,7 @@ class Evaluation:
         if splits is None:
             self.cases = self._unseen() or self.dataset.cases
             self._left_out = len(self.dataset.cases) - len(self.cases)
+            self.problems += _related_to_the_rest(self.cases, parts.groups)
         else:
             self.cases, self.problems = parts.test, self.problems + parts.problems
             if not self.cases:
@@ -174,6 +175,14 @@ def _check_replaceable(out: Path) -> None:
     others = [out / name for name in (SUMMARY_FILE, TABLE_FILE, CLASS_TABLE_FILE, REPORT_FILE) if (out / name).exists()]
     if others and not (out / CASES_FILE).exists():
         raise InputError(others[0], "it was not written by mfseg evaluate and would be lost; choose another --out")
+
+
+def _related_to_the_rest(unseen: Sequence[Case], groups: Mapping[Case, str]) -> list[Problem]:
+    """A new image of a patient that the model was trained on is unseen, and still no fair test."""
+    seen_groups = {groups[case] for case in groups.keys() - set(unseen)}
+    related = [case.name for case in unseen if groups[case] in seen_groups]
+    cause = "leak: scored, but of one patient, loop or set of copies with images the model was trained or chosen on"
+    return [Problem(Kind.LEAK, some(related), cause)] if related else []
 
 
 def _model_labels(data: Path, drawn: Sequence[str], predicted: Sequence[str]) -> list[int]:

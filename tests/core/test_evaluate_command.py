@@ -88,6 +88,12 @@ def test_results_never_go_into_the_data(folder, capsys):
     assert "inside the data folder" in capsys.readouterr().err
 
 
+def test_nor_beside_a_list_that_stands_for_the_data(folder):
+    (folder / "data/list.csv").write_text("image,mask\nimages/c.png,masks/c.png")
+    with pytest.raises(InputError, match="inside the data folder"):
+        Evaluation(folder / "data/list.csv", None, folder / "data/scores", {})
+
+
 def test_classes_are_matched_by_name(folder):
     record = ModelRecord({}, 64, "unit", ["cyst", "tumour"], 0.5, 0, [])
     with pytest.raises(InputError, match="name them with --classes"):
@@ -165,6 +171,15 @@ def test_seen_images_are_known_as_jpegs_and_never_segmented(tmp_path, monkeypatc
     assert main([*command, "--splits", str(tmp_path / "splits.csv")]) == 0
     for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text()):
         assert "trained or chosen on 1 of these images" in text
+
+
+def test_a_new_image_of_a_patient_seen_in_training_is_named(tmp_path):
+    data = write_steps(tmp_path / "data")
+    run = level_run(tmp_path / "run", data, 150, tested=[6, 7])
+    (data / "about.csv").write_text("image,patient\n" + "".join(f"{n},p{n % 7}\n" for n in range(8)))
+    assert main(["evaluate", str(data), "--model", str(run), "--out", str(tmp_path / "out")]) == 0
+    (problem,) = summary(tmp_path)["problems"]
+    assert problem.startswith("images/7.png: leak") and summary(tmp_path)["images"] == 2
 
 
 def test_a_runs_report_has_its_curves_and_needs_no_torch(tmp_path):
