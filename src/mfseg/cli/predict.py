@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, help="a run folder, an .onnx file or a name from `mfseg models`")
     add("--out", required=True, type=Path, metavar="DIR", help="where masks/, overlays/ and lesions.csv go")
     add("--threads", type=_thread_count, metavar="N", help="default: the cores that this process may use")
-    add("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     add("--accurate", action="store_true", help="let mirrored and zoomed views vote, at several times the cost")
     add("--shard", type=_shard, metavar="I/N", help="do every Nth file, and skip those already finished")
     add("--masks-only", action="store_true", help="write no overlays and measure nothing")
@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
     from mfseg.segmenter import load
 
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    threads = args.threads or _usable_cores()
+    # Unlike Python's count, OpenCV's allows for a container's quota.
+    threads = args.threads or cv2.getNumberOfCPUs()
     # Files in parallel beat threads inside one call, but a lone file can only use the latter.
     is_one_file = len(args.paths) == 1 and args.paths[0].is_file()
     segment = load(args.model, threads=threads if is_one_file else 1, device=args.device, accurate=args.accurate)
@@ -112,10 +113,6 @@ class _Progress:
         parts += [f"{self.skipped} of them by an earlier run"] if self.skipped else []
         parts += [f"{self.statuses[status]} {status}" for status in ("failed", "passed over") if self.statuses[status]]
         return ", ".join(parts) + (f"; lesions found: {self.lesions}" if with_lesions else "")
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _thread_count(text: str) -> int:
