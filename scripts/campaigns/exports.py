@@ -2,7 +2,6 @@
 
 import random
 import shutil
-import zipfile
 from argparse import Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -70,13 +69,8 @@ def _from_unusable_models(model: Path, folder: Path) -> Trials:
         yield "damaged model", refused(copy, "model.pt")
     for weights in (torch.nn.Linear(2, 2).state_dict(), [1]):
         torch.save(weights, copy / WEIGHTS_FILE)
-        yield "foreign model", refused(copy, "model.pt")
+        yield "foreign model", refused(copy, "weights")
 
 
 def _content(out: Path) -> object:
-    if out.is_dir():
-        return contents(out)
-    if out.suffix != ".zip":
-        return out.read_bytes()
-    with zipfile.ZipFile(out) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+    return contents(out) if out.is_dir() else out.read_bytes()

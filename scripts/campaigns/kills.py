@@ -49,7 +49,7 @@ def _half_done(out: Path, finished: tuple[Path, Path]) -> str | None:
     """Each file is whole, and an input that is listed as done has one model's masks and that model's lesions."""
     versions = list(map(contents, finished))
     for name, found in contents(out).items():
-        if "/" in name and ".mfseg-" not in name and not any(found == version[name] for version in versions):
+        if "/" in name and ".mfseg-" not in name and not any(found == version.get(name, False) for version in versions):
             return f"{out / name} is not whole"
     for row in FILES.read(out):
         if row["status"] == "done" and _results(out, row["name"]) not in [

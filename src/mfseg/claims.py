@@ -3,9 +3,11 @@
 A claim is a lock file and a list of names. The system frees the lock of a killed process and leaves its list.
 """
 
+import fnmatch
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -50,12 +52,18 @@ def _settle(other: Path, own: Path, wanted: set[str], deep: bool) -> None:
         # Of two that start together, one gives up first and so lets the other through.
         with _holding(other, timeout=is_rival * PATIENCE * (1.5 if own < other else 1)):
             if _list_of(other).exists():
-                for draft in list(other.parent.glob(f"{'**/' * deep}{DRAFT}-{_mark_of(other)}-*")):
-                    remove(draft)
+                _remove_drafts(other.parent, _mark_of(other), deep)
     except Timeout:
         if is_rival:
             cause = "another mfseg is writing the same results there; let it finish, or choose another --out"
             raise InputError(other.parent, cause) from None
+
+
+def _remove_drafts(folder: Path, mark: str, deep: bool) -> None:
+    # Not `rglob`, which fails if a running process removes a folder of its own meanwhile.
+    for parent, folders, files in islice(os.walk(folder), None if deep else 1):
+        for name in fnmatch.filter([*folders, *files], f"{DRAFT}-{mark}-*"):
+            remove(Path(parent, name))
 
 
 @contextmanager

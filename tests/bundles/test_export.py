@@ -151,3 +151,12 @@ def test_nothing_is_replaced_unasked(trained, tmp_path, capsys):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
     assert export(trained, tmp_path / "a.onnx", "--overwrite") == 0
     assert mfseg.load(tmp_path / "a.onnx").record.size == 64
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_a_killed_or_refused_export_leaves_whole_files(trained, network):
+    if network != "mflunet":
+        pytest.skip("files are put in place alike for every network")
+    words = [ROOT / "scripts/faults.py", "exports", "--count=2", "--model", trained, "--formats", "onnx", "folder"]
+    done = subprocess.run([sys.executable, *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     out = absolute(args.out)
     with claimed(out.parent, [out.name]):
-        _check_request(args)
+        _check_request(args, out)
         _export(args.model, out, args.dense)
     print(f"wrote {args.out}: {FORMATS[out.suffix]}, checked against {args.model}")
     return ALL_DONE
@@ -56,11 +56,10 @@ def _export(model: str, out: Path, dense: bool) -> None:
         export_bundle(source, out)
 
 
-def _check_request(args: argparse.Namespace) -> None:
+def _check_request(args: argparse.Namespace, out: Path) -> None:
     """Before torch is imported, which takes seconds."""
     from mfseg.models import model_folder
 
-    out = args.out
     if out.suffix not in FORMATS:
         raise InputError(out, f"its suffix must name the format: {CHOICES}")
     if args.dense and out.suffix != ".onnx":

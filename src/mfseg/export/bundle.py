@@ -2,14 +2,12 @@
 
 import json
 import re
-import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 
 from mfseg.bundles import BUNDLES, NETWORKS
@@ -21,6 +19,7 @@ from mfseg.export.torchscript import export_torchscript
 from mfseg.files import scratch_in, write_json, write_text
 from mfseg.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
 from mfseg.runs import STATE_FILE
+from mfseg.training.weights import save_tensors
 
 TORCHSCRIPT_FILE = Path("models/model.ts")
 # `monai.bundle.load` initialises a config and returns its `network_def` in whatever mode that is then in.
@@ -33,7 +32,7 @@ def export_bundle(source: Source, out: Path) -> None:
     with draft_folder(out.with_suffix("") if is_zip else out) as folder:
         write_bundle(source, folder)
         export_torchscript(source.network, folder / TORCHSCRIPT_FILE, source.reference, source.metadata, bare=True)
-        finished = Path(shutil.make_archive(str(folder), "zip", folder.parent, folder.name)) if is_zip else folder
+        finished = _zipped(folder) if is_zip else folder
         if out.is_dir():
             out.rmdir()  # Windows replaces no folder, even an empty one.
         finished.replace(out)
@@ -63,12 +62,20 @@ def write_bundle(source: Source, folder: Path, half: bool = False) -> None:
     if half:
         weights = halved_weights(weights)
         halve_kernels(graph)
-    # In memory first: on a full disk, torch's own writer gives no cause.
-    torch.save(weights, saved := BytesIO())
-    (folder / WEIGHTS_FILE).write_bytes(saved.getbuffer())
+    save_tensors(weights, folder / WEIGHTS_FILE)
     save_onnx(graph, folder / ONNX_FILE, source.reference)
     # Read back as a user's copy will be.
     source.reference.check("bundle", Source(folder).run, half)
+
+
+def _zipped(folder: Path) -> Path:
+    """With no dates, so that one model always gives the same file."""
+    with zipfile.ZipFile(path := folder.with_name(f"{folder.name}.zip"), "w") as archive:
+        for file in sorted(filter(Path.is_file, folder.rglob("*"))):
+            entry = zipfile.ZipInfo(file.relative_to(folder.parent).as_posix())
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED)
+    return path
 
 
 def _fit_configs(configs: Path, source: Source) -> None:

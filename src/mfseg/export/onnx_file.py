@@ -61,7 +61,8 @@ def to_onnx(module: nn.Module, example: Tensor, outputs: list[str]) -> onnx.Mode
 @contextmanager
 def _without_overheads() -> Iterator[None]:
     """The exporter takes a stack trace for every node, and its many small objects keep setting off the collector."""
-    was_collecting, was_traceless = gc.isenabled(), fx_config.do_not_emit_stack_traces
+    was_collecting = gc.isenabled()
+    was_traceless = getattr(fx_config, "do_not_emit_stack_traces", False)  # torch 2.11 lacks it
     gc.disable()
     fx_config.do_not_emit_stack_traces = True
     try:

@@ -13,7 +13,7 @@ import torch
 from mfseg.errors import InputError
 from mfseg.export.checking import Outputs, Reference, sample_images
 from mfseg.export.from_pixels import FromPixels
-from mfseg.models import METADATA_FILE, RECORD_FILE, WEIGHTS_FILE, find_onnx
+from mfseg.models import METADATA_FILE, RECORD_FILE, find_onnx
 from mfseg.reading.scan import naming_faults
 from mfseg.runs import read_state
 from mfseg.segmenter import load
@@ -28,10 +28,7 @@ class Source:
         trained = TrainedModel(Path(model))
         self.folder, self.record = trained.folder, replace(trained.record, **changes)
         read_state(self.folder)  # For its check of the version.
-        with naming_faults(self.folder / RECORD_FILE, "it does not describe a network that can be built"):
-            network = trained.build()
-        with naming_faults(self.folder / WEIGHTS_FILE, "it is damaged, or another network's"):
-            self.network = trained.fill(network).eval()
+        self.network = trained.fill(trained.build()).eval()
 
     @cached_property
     def reference(self) -> Reference:

@@ -1,5 +1,6 @@
 """TorchScript, for LibTorch, MONAI's tools and the phones' lite interpreter."""
 
+import json
 import warnings
 import zipfile
 from io import BytesIO
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import save_net_with_metadata
+from monai.data.torchscript_utils import METADATA_FILENAME
 from torch import Tensor, nn
 from torch.jit.mobile import _load_for_lite_interpreter
 
@@ -45,7 +46,8 @@ def export_torchscript(
         if is_lite:
             saved.write(torch.jit.freeze(traced)._save_to_buffer_for_lite_interpreter(_extra_files=extra_files))
         else:
-            save_net_with_metadata(traced, saved, False, meta_values=metadata, more_extra_files=extra_files)
+            # As MONAI saves it, but with no time stamp, so that one model always gives the same file.
+            torch.jit.save(traced, saved, extra_files | {METADATA_FILENAME: json.dumps(metadata).encode()})
         _write_without_sources(saved, draft)
         module = (_load_for_lite_interpreter if is_lite else torch.jit.load)(BytesIO(draft.read_bytes()))
 
@@ -56,8 +58,8 @@ def export_torchscript(
 
 
 def _write_without_sources(saved: BytesIO, path: Path) -> None:
-    """The archive's debugging records hold paths on this machine, and loading does without them."""
+    """Loading does without the archive's debugging records, which hold paths on this machine, and their hash."""
     with zipfile.ZipFile(saved) as archive, zipfile.ZipFile(path, "w") as trimmed:
         for name in archive.namelist():
-            if not name.endswith(".debug_pkl"):
+            if not name.endswith((".debug_pkl", "serialization_id")):
                 trimmed.writestr(zipfile.ZipInfo(name), archive.read(name))
