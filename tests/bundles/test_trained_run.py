@@ -42,7 +42,8 @@ def read_rows(path):
 
 def test_the_best_epoch_is_kept_and_onnx_repeats_its_validation_score(trained, data, tmp_path):
     best = read_json(trained / "run.json")["best"]
-    assert best["val_score"] == max(float(row["val_score"]) for row in read_rows(trained / "history.csv"))
+    scores = {int(row["epoch"]): float(row["val_score"]) for row in read_rows(trained / "history.csv")}
+    assert best["epoch"] == max(epoch for epoch, score in scores.items() if score >= max(scores.values()) - 0.02)
     validation = [row["image"] for row in read_rows(trained / "splits.csv") if row["split"] == "val"]
     (tmp_path / "val.csv").write_text("image,split\n" + "".join(f"{name},test\n" for name in validation))
     assert command("evaluate", data, "--model", trained, "--splits", tmp_path / "val.csv", "--out", tmp_path) == 0

@@ -19,4 +19,5 @@ augmentation:
   - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [0.5, 0], zoom: [0.5, 1.5], shift: 0.1, fill: 0.447}
   - {_target_: mfseg.transforms.RandColourd, hue: 0.015, saturation: 0.7, gain: 0.4}
 val_interval: 1
+val_tolerance: 0
 thresholds: [0.25]

@@ -47,6 +47,7 @@ augmentation:
   - {_target_: mfseg.transforms.RandNoised, std: 0.04, speckle: 0.2, shading: 0.35, prob: $0.3 if @colour else 0.6}
   - {_target_: mfseg.transforms.RandMarksd, prob: 0.3, _disabled_: "@colour"}
 val_interval: $max(1, @epochs // 25)
+val_tolerance: 0.02   # the latest epoch that scores within this of the highest is kept
 thresholds: [0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5]   # on a lesion's score; validation picks one
 healthy_weight: 0.25                                            # what a false alarm costs there, against a missed lesion
 
@@ -61,7 +62,7 @@ data: {_target_: mfseg.training.TrainingData, _requires_: "@folder",
 suited: $mfseg.training.Suited(@data)
 network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def), @device, @init)
 box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))   # masks may pass their boxes only as far as they were taught
-history: $mfseg.training.History(@validate::evaluator)
+history: $mfseg.training.History(@validate::evaluator, @val_tolerance)
 membership: null   # `mfseg experiment` gives the run's place among its others
 
 train:

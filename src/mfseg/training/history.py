@@ -14,10 +14,14 @@ from mfseg.training.ranks import gathered
 
 
 class History:
-    """A row for each epoch. Attach it to the trainer after the handler that runs `evaluator`."""
+    """A row for each epoch. Attach it to the trainer after the handler that runs `evaluator`.
 
-    def __init__(self, evaluator: SupervisedEvaluator) -> None:
-        self.evaluator = evaluator
+    The `best` epoch is the latest that scores within `tolerance` of the highest: on a small validation set, an early
+    peak is mostly luck.
+    """
+
+    def __init__(self, evaluator: SupervisedEvaluator, tolerance: float = 0) -> None:
+        self.evaluator, self.tolerance = evaluator, tolerance
         self.rows: list[dict[str, float]] = []
         self.best: dict[str, float] = {}
         self.best_weights: dict[str, Tensor] = {}
@@ -49,6 +53,7 @@ class History:
         if self.evaluator.state.epoch == epoch:
             row |= {f"val_{name}": value for name, value in self.evaluator.state.metrics.items()}
         self.rows.append(row | {"seconds": time.perf_counter() - self._started})
-        if row.get("val_score", -1) >= self.best.get("val_score", 0):
+        highest = max(one.get("val_score", 0) for one in self.rows)
+        if "val_score" in row and row["val_score"] >= highest - self.tolerance:
             weights = self.evaluator.network.state_dict()
             self.best, self.best_weights = row, {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}

@@ -9,7 +9,7 @@ from monai.bundle import ConfigParser
 HEADLINE = ("seed", "precision", "batch_size", "learning_rate", "size", "normalisation", "network_def")
 RECIPE = (
     *("loss", "optimizer", "schedule", "average", "augmentation", "accumulation_steps", "clip_norm"),
-    *("val_interval", "thresholds", "healthy_weight", "colour", "upright", "mirrored"),
+    *("val_interval", "val_tolerance", "thresholds", "healthy_weight", "colour", "upright", "mirrored"),
 )
 
 

@@ -105,9 +105,10 @@ class RunFolder:
         return state
 
     def _refuse_changes(self, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
-        """To give outright what the run chose by itself is no change."""
+        """To give outright what the run chose by itself is no change, nor is a setting that is newer than the run."""
         given, used = state["settings"], state["settings"] | state.get("chosen", {})
-        changed = [key for key in given | settings if settings.get(key) not in (given.get(key), used.get(key))]
+        keys = dict.fromkeys([*given, "processes"])
+        changed = [key for key in keys if settings.get(key) not in (given.get(key), used.get(key))]
         was = ", ".join(
             f"{key} differs" if isinstance(used.get(key), dict | list) else f"{key} was {used.get(key)}"
             for key in changed[:MOST_CHANGES_NAMED]
