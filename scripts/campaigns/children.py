@@ -1,5 +1,6 @@
 """Running an mfseg command in a forked child, which may be killed or held within limits."""
 
+import encodings.utf_8_sig  # noqa: F401  An unprivileged child may be unable to read Python's own files.
 import os
 import random
 import resource

@@ -61,8 +61,7 @@ def test_seeds_share_a_split_resume_and_are_grouped(experiment, few, runs, tmp_p
 
     monkeypatch.setattr(History, "_begin", count_and_stop_once)
     monkeypatch.setattr(groups, "find_copies", lambda *given: searches.append(1) or search(*given))
-    with pytest.raises(KeyboardInterrupt):
-        experiment(few, *words)
+    assert experiment(few, *words) == 130
     assert len(searches) == 1
     scored_at = (out / "conv/seed0/scores/summary.json").stat().st_mtime_ns
     assert experiment(few, *words, "--variant", "typo", "epohcs=1") == 1

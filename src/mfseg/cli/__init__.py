@@ -9,7 +9,7 @@ from importlib import import_module
 from mfseg import __version__
 from mfseg.errors import REFUSALS
 
-ALL_DONE, SOME_FAILED, NOT_STARTED = 0, 1, 2
+ALL_DONE, SOME_FAILED, NOT_STARTED, INTERRUPTED = 0, 1, 2, 130
 
 COMMANDS = {
     "demo": "train, evaluate and predict on synthetic ultrasound",
@@ -50,3 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except REFUSALS as error:
         print(f"mfseg: {error}", file=sys.stderr)
         return NOT_STARTED
+    except KeyboardInterrupt:
+        print("\nmfseg: interrupted", file=sys.stderr)
+        return INTERRUPTED

@@ -11,7 +11,7 @@ from mfseg.errors import InputError
 
 EXAMPLE = "mfseg demo --out my-demo"
 IMAGES, NEW_IMAGES = 200, 12
-EPOCHS = {"mflunet": 20, "mfanet": 16}
+EPOCHS = {"mflunet": 8, "mfanet": 16}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

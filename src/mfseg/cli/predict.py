@@ -9,14 +9,13 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mfseg.cli import ALL_DONE, SOME_FAILED
+from mfseg.cli import ALL_DONE, INTERRUPTED, SOME_FAILED
 from mfseg.errors import MfsegError
 
 if TYPE_CHECKING:
     from mfseg.predicting import Outcome
 
 EXAMPLE = "mfseg predict scans/ --model runs/breast --out results/"
-INTERRUPTED = 130
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
