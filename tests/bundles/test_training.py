@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
+from functools import partial
 
 import cv2
 import mlflow
@@ -16,7 +18,10 @@ import mfseg
 from mfseg.bundles import BUNDLES, NETWORKS
 from mfseg.cli import main
 from mfseg.errors import MfsegError
-from mfseg.training import History, cache, session, train
+from mfseg.models import RECORD_FILE, ModelRecord
+from mfseg.stores import store_uri
+from mfseg.training import History, TrainedModel, cache, session, train
+from mfseg.training.store import connect
 
 TINY = {"epochs": 4, "size": 32, "batch_size": 4}
 
@@ -100,6 +105,8 @@ def test_no_folder_is_overwritten(few, out, tmp_path, no_export):
         ("network_def::varient=paper", "no setting `network_def::varient`; did you mean `network_def::variant`"),
         ("network_def::variant=papr", "papr"),
         ("cuda_graph='false'", "write False"),
+        ("log_cases=n", "log_cases must be True or False"),
+        ("network=mfanet", "give --network"),
         ("train::trainer::amp=true", "set `precision`"),
         ("size=50", "64 x 64 would work"),
         ("device=cuda:99", "no device cuda:99"),
@@ -150,12 +157,16 @@ def test_a_callers_mlflow_run_stays_open_and_a_chosen_store_is_used(few, tmp_pat
     assert not (tmp_path / "mlflow.db").exists() and list((tmp_path / "mlartifacts").rglob("model.pt"))
 
 
-def test_a_store_left_half_built_is_built_again_in_any_folder(few, tmp_path, no_export):
+def test_a_store_that_was_deleted_or_left_half_built_is_built_again_in_any_folder(few, tmp_path, no_export):
     folder = tmp_path / "why? 50%25 #é"
     folder.mkdir()
-    (folder / "mlflow.db").write_text("half")
-    (folder / ".mlflow.db.unfinished").touch()
+    (folder / "mlflow.db.unfinished").write_text("half")
+    connect(store_uri(None, folder), "mfseg")
+    (folder / "mlflow.db").unlink()
     train("mflunet", few, folder / "run", **TINY)
+    # What a killed build leaves never costs a store that was put there afterwards.
+    (folder / "mlflow.db.unfinished").touch()
+    connect(store_uri(None, folder), "mfseg")
     assert state(folder / "run")["mlflow_run"].encode() in (folder / "mlflow.db").read_bytes()
 
 
@@ -173,6 +184,8 @@ def test_a_broken_store_does_not_cost_the_training(few, tmp_path, no_export, cap
 def test_data_mapped_from_disk_trains_alike(few, out, monkeypatch, no_export):
     train("mflunet", few, out.with_suffix(".memory"), **TINY)
     monkeypatch.setattr(cache, "LARGEST_IN_MEMORY", 0)
+    # As on Windows, where the file keeps its name for as long as it is mapped.
+    monkeypatch.setattr(tempfile, "TemporaryFile", partial(tempfile.NamedTemporaryFile, delete=False))
     train("mflunet", few, out, **TINY)
     assert logged(out).data.metrics["train_loss"] == logged(out.with_suffix(".memory")).data.metrics["train_loss"]
 
@@ -199,7 +212,16 @@ def test_a_monai_network_can_stand_in_and_classes_are_kept(few, out, tmp_path):
         data_options={"classes": "left,right"},
     )
     assert mfseg.load(out).class_names == ("left", "right")
-    assert type(mfseg.training.TrainedModel(out).build()).__name__ == "UNet"
+    assert type(TrainedModel(out).build()).__name__ == "UNet"
+
+
+def test_opening_a_model_fetches_no_starting_weights(tmp_path, monkeypatch):
+    fetched = []
+    monkeypatch.setattr("monai.networks.nets.efficientnet._load_state_dict", lambda *given: fetched.append(given[1]))
+    network = {"_target_": "EfficientNetBNFeatures", "model_name": "efficientnet-b0", "pretrained": True}
+    (tmp_path / RECORD_FILE).parent.mkdir()
+    (tmp_path / RECORD_FILE).write_text(ModelRecord(network, 64, "unit", ["lesion"], 0.5, 0, []).to_json())
+    assert type(TrainedModel(tmp_path).build()).__name__ == network["_target_"] and not fetched
 
 
 def test_the_bundles_share_everything_but_their_recipes():

@@ -13,8 +13,8 @@ from mlflow import MlflowClient
 import mfseg
 from mfseg.cli import main
 from mfseg.phantoms import write_phantoms
+from mfseg.stores import store_uri
 from mfseg.training import train
-from mfseg.training.store import store_uri
 
 
 def state_of(server, run):

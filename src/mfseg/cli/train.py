@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mfseg.cli import ALL_DONE, training_options
+from mfseg.errors import MfsegError
 
 EXAMPLE = "mfseg train data/ --out runs/breast --set batch_size=16"
 
@@ -17,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = training_options.settings_from(args)
+    for key, option in {"network": "--network", "out": "--out", "data": "DATA"}.items():
+        if key in settings:
+            raise MfsegError(f"give {option}, not --set {key}")
 
     from mfseg.training import train
 

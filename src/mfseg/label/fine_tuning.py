@@ -1,6 +1,5 @@
 """One training on the labels so far, through the bundle's config, and the verdict on its model."""
 
-import csv
 import logging
 import re
 import time
@@ -22,10 +21,12 @@ from mfseg.label.studies import read_state
 from mfseg.metrics import selection_score, tally
 from mfseg.models import WEIGHTS_FILE, ModelRecord, model_folder
 from mfseg.reading import open_scan
+from mfseg.runs import SPLITS_FILE, STATE_FILE, read_history
 from mfseg.segmenter import Segmenter, load
+from mfseg.stores import store_uri
 from mfseg.training import train
-from mfseg.training.run_folder import HISTORY_FILE, SPLITS_FILE, STATE_FILE
-from mfseg.training.store import connect, store_uri
+from mfseg.training.store import connect
+from mfseg.training.suiting import GENERAL_MODEL
 from mfseg.writing.nifti import write_nifti
 
 logger = logging.getLogger(__name__)
@@ -50,11 +51,7 @@ class FineTuning:
     def progress(self, run: str) -> tuple[int, int]:
         """The epochs that are done, and those that are planned."""
         folder = self.served.runs / run
-        try:
-            with (folder / HISTORY_FILE).open(encoding="utf-8") as file:
-                done = len(list(csv.DictReader(file)))
-        except FileNotFoundError:
-            done = 0
+        done = len(read_history(folder).get("epoch", []))
         state = read_state(folder / STATE_FILE, {})
         planned = (state.get("settings", {}) | state.get("chosen", {})).get("epochs")
         return done, planned if isinstance(planned, int) else done + 1
@@ -118,6 +115,8 @@ class FineTuning:
         if old is None or (model := self.served.model) is None:
             return self.served.network, {}
         network, settings = recipe_of(old.record, model)
+        if model == GENERAL_MODEL:
+            del settings["size"]  # It was made for no images in particular, so these decide, as in `mfseg train`.
         folder = model_folder(model)
         return network, settings | ({"init": folder} if folder and (folder / WEIGHTS_FILE).exists() else {})
 

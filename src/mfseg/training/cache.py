@@ -73,7 +73,8 @@ def _in_memory(count: int, like: Tensor) -> Tensor:
 def _mapped(scratch: Path | None, count: int, like: Tensor) -> Tensor:
     folder = scratch or Path(tempfile.gettempdir())
     folder.mkdir(parents=True, exist_ok=True)
-    with writing_to(folder), tempfile.TemporaryFile(dir=folder) as file:
+    # Hidden, since on Windows it has a name, and a run refuses a folder that holds other files.
+    with writing_to(folder), tempfile.TemporaryFile(dir=folder, prefix=".") as file:
         # Really written: a full disk under a mapped file with holes would end the process without a word.
         file.writelines(repeat(bytes(like.nbytes), count))
         file.flush()

@@ -11,7 +11,8 @@ import torch
 
 from mfseg.cli import NOT_STARTED
 from mfseg.errors import REFUSALS, root_cause
-from mfseg.training.configs import check_settings, read_init_none
+from mfseg.training.checks import check_settings
+from mfseg.training.configs import read_init_none
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 

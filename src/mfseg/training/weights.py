@@ -1,5 +1,6 @@
 """Networks from stored weights. Nothing that a model holds is run as code."""
 
+import inspect
 import zipfile
 from io import BytesIO
 from pathlib import Path
@@ -46,7 +47,7 @@ class TrainedModel:
         self.folder, self.record = folder, read_record(folder)
 
     def build(self) -> nn.Module:
-        # Some of MONAI's networks would download their starting weights again.
+        # Some of MONAI's networks would download starting weights, a few of them unasked.
         arguments = {key: value for key, value in self.record.network.items() if not key.startswith("pretrained")}
         target = str(arguments.pop("_target_", None))
         package, _, name = target.rpartition(".")
@@ -55,6 +56,8 @@ class TrainedModel:
             raise InputError(
                 self.folder, f"{target} is not one of mfseg's or MONAI's networks; give it as --network_def"
             )
+        if "pretrained" in inspect.signature(kind).parameters:
+            arguments["pretrained"] = False
         try:
             return with_plain_outputs(kind(**arguments))
         except (TypeError, ValueError) as error:
