@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from collections import Counter
 from statistics import fmean
 
 import numpy as np
@@ -15,8 +16,10 @@ from monai.networks import nets
 import mfseg
 from mfseg.cli import main
 from mfseg.cli.training_options import parse_settings
+from mfseg.comparing import Scoring, compare
 from mfseg.data import find_dataset, groups, split
 from mfseg.networks import MFANet, MFLUnet
+from mfseg.phantoms import phantom
 from mfseg.runs import read_state
 from mfseg.training import History, with_plain_outputs
 from mfseg.training.experiment import Experiment
@@ -92,17 +95,21 @@ def test_seeds_share_a_split_resume_and_are_grouped(experiment, few, runs, tmp_p
     assert "other data" in capsys.readouterr().err
 
 
-def test_folds_score_each_case_once_and_never_touch_given_test_rows(experiment, few, tmp_path):
+def test_folds_score_each_case_once_and_never_touch_given_test_rows(experiment, few, runs, tmp_path):
     images = [f"images/{file.name}" for file in sorted((few / "images").iterdir())]
     parts = zip(images, ["test"] * 2 + ["val"] + ["train"] * 5, strict=True)
     (tmp_path / "given.csv").write_text("image,split\n" + "".join(f"{name},{part}\n" for name, part in parts))
-    assert (
-        experiment(few, "--variants", tmp_path / "variants.yaml", "--folds", 2, "--splits", tmp_path / "given.csv") == 0
-    )
+    # Like the default number of epochs, this comes out differently in each fold.
+    words = ["--set", "clip_norm=$100 + @membership.fold", "--splits", tmp_path / "given.csv"]
+    assert experiment(few, "--variants", tmp_path / "variants.yaml", "--folds", 2, *words) == 0
     folders = [tmp_path / f"out/conv/fold{fold}-seed0" for fold in (0, 1)]
     assert sorted(name for folder in folders for name in rows(folder / "scores/cases.csv")) == images[2:]
     assert all(rows(folder / "splits.csv") == set(images[2:]) for folder in folders)
     assert [read_state(folder)["fold"] for folder in folders] == [0, 1]
+    logged = [read_state(folder)["mlflow_run"] for folder in folders]
+    compare(logged, tmp_path / "logged", Scoring(few, tmp_path / "given.csv", {}, f"sqlite:///{runs / 'mlflow.db'}"))
+    with (tmp_path / "logged/comparison.csv").open() as file:
+        assert [(row["name"], row["runs"]) for row in csv.DictReader(file)] == [("conv", "2")]
 
 
 def test_corrected_test_masks_are_scored_again(experiment, few, tmp_path):
@@ -145,11 +152,25 @@ def test_folds_keep_groups_whole(data, tmp_path):
     dataset = find_dataset(data)
     lines = "".join(f"{case.name},p{number // 3}\n" for number, case in enumerate(dataset.cases))
     (tmp_path / "groups.csv").write_text(f"image,group\n{lines}")
-    folds = k_folds(dataset, split(dataset, tmp_path / "groups.csv", find_copies=False), 5, seed=0)
+    folds = k_folds(dataset, tmp_path / "groups.csv", split(dataset, tmp_path / "groups.csv", find_copies=False), 5, 0)
     assert sorted(case.name for fold in folds for case in fold.test) == [case.name for case in dataset.cases]
     for fold in folds:
         named = [set(map(fold.group_of, part)) for part in (fold.train, fold.val, fold.test)]
         assert all(named) and sum(map(len, named)) == len(set.union(*named)) and 9 <= len(fold.test) <= 15
+
+
+@pytest.mark.parametrize("tie", ["copies", "patient"])
+def test_folds_keep_related_images_together_whatever_groups_a_table_gives_them(tmp_path, tie):
+    lines = ["image,group,patient"]
+    for number in range(16):
+        image, mask = phantom(np.random.default_rng(number % 8 if tie == "copies" else number), (64, 96))
+        write_picture(tmp_path / f"data/images/{number}.png", image)
+        write_picture(tmp_path / f"data/masks/{number}.png", mask)
+        lines.append(f"images/{number}.png,g{number},{number % 8 if tie == 'patient' else 'anonymous'}")
+    (table := tmp_path / "groups.csv").write_text("\n".join(lines))
+    folds = k_folds(dataset := find_dataset(tmp_path / "data"), table, split(dataset, table), 4, seed=0)
+    parts = [part for fold in folds for part in (fold.train, fold.val, fold.test)]
+    assert {count for part in parts for count in Counter(int(case.image.stem) % 8 for case in part).values()} == {2}
 
 
 @pytest.mark.parametrize(

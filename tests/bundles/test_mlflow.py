@@ -1,5 +1,6 @@
 """What reaches MLflow, in the embedded store and on a real server, and what a failing one costs."""
 
+import csv
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ import pytest
 from mlflow import MlflowClient
 
 import mfseg
+from mfseg.comparing import Scoring, compare
 from mfseg.networks import MFANet, MFLUnet
 from mfseg.runs import read_state
 from mfseg.stores import store_uri
@@ -87,11 +89,18 @@ def test_the_logged_model_is_registered_and_gives_the_runs_masks(trained, networ
     assert str(Path.cwd()).encode() not in (trained.parent / "mlflow.db").read_bytes()
 
 
-def test_a_real_server_takes_the_run_the_model_and_the_cases_asked_for(server, few, tmp_path, use_store):
-    use_store(server)
-    mlflow.search_experiments()
+def test_a_real_server_takes_the_run_the_model_and_the_cases_asked_for(server, few, tmp_path, use_store, capsys):
+    MlflowClient(server).search_experiments()
     train("mflunet", few, tmp_path / "run", **TINY, tracking_uri=server, experiment="served", log_cases=True)
-    run = mlflow.get_run(read_state(tmp_path / "run")["mlflow_run"])
+    assert not capsys.readouterr().out
+    run_id = read_state(tmp_path / "run")["mlflow_run"]
+    compare([tmp_path / "run", f"runs:/{run_id}"], tmp_path / "both", Scoring(few, tracking_uri=server))
+    with (tmp_path / "both/comparison.csv").open() as file:
+        ours, fetched = csv.DictReader(file)
+    assert ours.pop("name") != fetched.pop("name")
+    assert {key: float(cell or 0) for key, cell in ours.items()} == {key: float(fetched[key] or 0) for key in ours}
+    use_store(server)
+    run = mlflow.get_run(run_id)
     assert run.info.status == "FINISHED" and run.info.artifact_uri.startswith("mlflow-artifacts:")
     assert [one.step for one in MlflowClient().get_metric_history(run.info.run_id, "val_score")] == [1, 2]
     assert artifacts(run.info.run_id, "model") == ["model.json", "model.onnx", "model.pt"]

@@ -133,7 +133,7 @@ def test_mlflow_runs_are_fetched_and_scored(data, tmp_path, capsys):
     parent, ids = client.create_run(experiment).info.run_id, []
     for level, seed, tags in ((NARROW, 0, {}), *((EXACT, seed, {"mlflow.parentRunId": parent}) for seed in (0, 1))):
         ids.append(run := client.create_run(experiment, run_name=f"level{level}", tags=tags).info.run_id)
-        for key, value in {"bundle": "mflunet", "seed": seed, "parameters": level, "val_fingerprint": run}.items():
+        for key, value in {"bundle": "mflunet", "seed": seed, "parameters": level, "recipe_fingerprint": level}.items():
             client.log_param(run, key, value)
         client.log_metric(run, "latency_ms", 1 + seed)
         client.log_artifact(run, level_run(tmp_path / f"run{run}", data, level, range(4, 8)) / ONNX_FILE, "model")

@@ -13,8 +13,6 @@ from mfseg.runs import Origin, recipe_of
 from mfseg.stores import store_file, store_uri
 
 MODEL_ARTIFACT = "model/model.onnx"
-# These tell where a run was trained, and on which fold, but not how.
-CIRCUMSTANCES = ("device", "_fingerprint", "_images")
 
 
 def fetch_models(run_id: str, uri: str | None, scratch: Path) -> list[tuple[str, Origin, Path]]:
@@ -47,10 +45,11 @@ def _fetch(client: MlflowClient, run_id: str, scratch: Path) -> Iterator[tuple[s
 
 def _origin(run: Any) -> Origin:
     params = {key: value for key, value in run.data.params.items() if value != "None"}
-    settings = {key: value for key, value in params.items() if not key.endswith(CIRCUMSTANCES)}
     # The number of images is all that the folds and seeds of one data set are sure to share.
-    settings["images"] = sum(int(value) for key, value in params.items() if key.endswith("_images"))
+    images = sum(int(value) for key, value in params.items() if key.endswith("_images"))
+    variant, fingerprint = params.get("variant"), params.get("recipe_fingerprint")
+    recipe = fingerprint and recipe_of({"settings": fingerprint, "variant": variant, "images": images})
     known = params | run.data.metrics
     cost = {name: float(known[name]) for name in ("parameters", "macs", "latency_ms") if name in known}
     seed, fold = (int(params[name]) if name in params else None for name in ("seed", "fold"))
-    return Origin(run.info.run_name, recipe_of(settings), params.get("variant"), seed, fold, cost)
+    return Origin(run.info.run_name, recipe, variant, seed, fold, cost)

@@ -24,7 +24,11 @@ def table_text(ranking: Ranking) -> str:
         change = [*bounded(by, one.differences[by], "+"), one.differences[by].verdict] if one.differences else [""] * 3
         differences.append([one.name, *bounded(by, one.figures[by]), *change])
     differences = differences if len(ranking.standings) > 1 else [row[:3] for row in differences]
-    tables = [aligned(figures, "<" + ">" * (len(figures[0]) - 1)), "", aligned(differences, "<><><<"[: len(differences[0])])]
+    tables = [
+        aligned(figures, "<" + ">" * (len(figures[0]) - 1)),
+        "",
+        aligned(differences, "<><><<"[: len(differences[0])]),
+    ]
     return "\n".join([*ranking.remarks, f"{ranking.cases} {legend(ranking)}", "", *tables])
 
 

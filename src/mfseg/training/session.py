@@ -13,7 +13,7 @@ from mfseg.errors import InputError, MfsegError
 from mfseg.export import export_onnx
 from mfseg.files import replacing, write_text
 from mfseg.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
-from mfseg.runs import SPLITS_FILE
+from mfseg.runs import SPLITS_FILE, recipe_of
 from mfseg.segmenter import load
 from mfseg.training.cache import CachedCases
 from mfseg.training.configs import network_spec, running_workflow
@@ -163,4 +163,6 @@ class Session:
         state = self.trainer.state
         facts = {"bundle": self.folder.bundle, "device": state.device.type, "processes": rank_count()}
         facts |= {"epochs": state.max_epochs, "pretrained": self.init is not None}
+        # The logged settings cannot tell which runs are repeats: those that follow the data differ between folds.
+        facts |= {"recipe_fingerprint": recipe_of(self.folder.settings)}
         return logged_settings(running_workflow().parser) | facts
