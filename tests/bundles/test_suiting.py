@@ -65,6 +65,7 @@ def test_the_general_model_is_the_start_only_for_its_own_network_and_unseen_imag
         return suited.start()
 
     assert start(MFLUNET | {"classes": 3}, data.splits.train) == "mflunet-general"
+    assert start(MFLUNET | {"_target_": "mfseg.networks.mflunet.MFLUnet"}, []) == "mflunet-general"  # as exported
     assert start(MFLUNET | {"variant": "paper"}, []) is None
     assert start(MFLUNET, data.splits.val[:1]) is None
     assert start(MFLUNET, data.splits.test[:1]) is None

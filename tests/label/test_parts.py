@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,12 +15,12 @@ from mfseg.data import find_dataset
 from mfseg.errors import InputError, MfsegError
 from mfseg.label.choosing import doubt
 from mfseg.label.corrections import read_correction
-from mfseg.label.fine_tuning import recipe_of
+from mfseg.label.fine_tuning import FineTuning, recipe_of
 from mfseg.label.holding_out import HELD_OUT, TRAIN, assign
 from mfseg.label.outlining import outline
 from mfseg.label.served import Served
 from mfseg.label.studies import Studies
-from mfseg.models import ModelRecord
+from mfseg.models import ModelRecord, shipped_models
 from mfseg.phantoms import phantom
 from mfseg.seen import image_digest
 from mfseg.segmenter import Segmenter
@@ -112,6 +113,29 @@ def test_a_model_gives_the_config_its_network_but_no_code():
     ):
         with pytest.raises(InputError):
             recipe_of(replace(RECORD, **change), "m")
+
+
+def first_training(folder, monkeypatch, value, *options):
+    """What the bundle is given, when each image's label has `value`."""
+    for image_id, mask in add_phantoms(folder, 8).items():
+        write_picture(folder / f"labels/final/{image_id}.png", np.uint8(value) * (mask > 0))
+    (served := Served(Studies(folder))).begin(*options)
+    monkeypatch.setattr("mfseg.label.fine_tuning.train", train := Mock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):
+        FineTuning(served).run()
+    return train.call_args
+
+
+def test_the_general_model_is_tuned_at_the_size_that_suits_the_images(tmp_path, monkeypatch):
+    settings = first_training(tmp_path, monkeypatch, 1, "mflunet-general").kwargs
+    assert settings["init"] == shipped_models()["mflunet-general"] and "size" not in settings
+
+
+@pytest.mark.parametrize("value", [1, 2])
+def test_a_class_with_no_label_yet_keeps_its_number(tmp_path, monkeypatch, value):
+    dataset = find_dataset(first_training(tmp_path, monkeypatch, value, None, None, "cyst,tumour").args[1])
+    assert tuple(dataset.class_names) == ("cyst", "tumour")
+    assert {lesion.label for case in dataset.cases for lesion in dataset.outlines(case).lesions} == {value}
 
 
 def dark_parts(pixels):

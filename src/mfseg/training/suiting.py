@@ -54,7 +54,7 @@ class Suited:
     def start(self) -> str | None:
         """The general model, if it is the network to be trained and knows none of the images that will score it."""
         record, splits = general_record(), self.data.splits
-        if record is None or record.network | {"classes": None} != network_spec() | {"classes": None}:
+        if record is None or _layers(record.network) != _layers(network_spec()):
             return None
         if count := count_seen(record, self.data.dataset, [*splits.val, *splits.test]):
             logger.warning("%s has seen %d of the held-out images, so training starts afresh", GENERAL_MODEL, count)
@@ -99,6 +99,12 @@ def in_words(chosen: Mapping[str, Any]) -> str:
         "mirrored": "left and right may be swapped" if chosen.get("mirrored") else "never swap left and right",
     }
     return "; ".join(phrases[key] for key in chosen)
+
+
+def _layers(network: dict[str, Any]) -> dict[str, Any]:
+    """Whatever its classes. An exported bundle names a network by its module, and the others by its package."""
+    names = str(network.get("_target_")).split(".")
+    return network | {"_target_": (names[0], names[-1]), "classes": None}
 
 
 def _is_systematic(differences: Sequence[np.ndarray] | np.ndarray) -> bool:
