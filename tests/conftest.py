@@ -13,6 +13,13 @@ os.environ["OMP_NUM_THREADS"] = "1"
 REPOSITORY = Path(__file__).parents[1]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `-n`, a folder's tests stay in one process, since they share trained runs and servers."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.relative_to(REPOSITORY / "tests").parts[0]))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and format samples beside the checkout."""

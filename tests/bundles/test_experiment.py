@@ -152,7 +152,7 @@ def test_folds_keep_groups_whole(data, tmp_path):
     dataset = find_dataset(data)
     lines = "".join(f"{case.name},p{number // 3}\n" for number, case in enumerate(dataset.cases))
     (tmp_path / "groups.csv").write_text(f"image,group\n{lines}")
-    folds = k_folds(dataset, tmp_path / "groups.csv", split(dataset, tmp_path / "groups.csv", find_copies=False), 5, 0)
+    folds = k_folds(dataset, split(dataset, tmp_path / "groups.csv", find_copies=False), 5, 0)
     assert sorted(case.name for fold in folds for case in fold.test) == [case.name for case in dataset.cases]
     for fold in folds:
         named = [set(map(fold.group_of, part)) for part in (fold.train, fold.val, fold.test)]
@@ -168,7 +168,7 @@ def test_folds_keep_related_images_together_whatever_groups_a_table_gives_them(t
         write_picture(tmp_path / f"data/masks/{number}.png", mask)
         lines.append(f"images/{number}.png,g{number},{number % 8 if tie == 'patient' else 'anonymous'}")
     (table := tmp_path / "groups.csv").write_text("\n".join(lines))
-    folds = k_folds(dataset := find_dataset(tmp_path / "data"), table, split(dataset, table), 4, seed=0)
+    folds = k_folds(dataset := find_dataset(tmp_path / "data"), split(dataset, table), 4, seed=0)
     parts = [part for fold in folds for part in (fold.train, fold.val, fold.test)]
     assert {count for part in parts for count in Counter(int(case.image.stem) % 8 for case in part).values()} == {2}
 

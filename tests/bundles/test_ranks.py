@@ -20,7 +20,7 @@ from mfseg.runs import read_state
 TRAINING, VALIDATION = 4, {"mflunet": 3, "mfanet": 1}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def notes(few, runs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     images = sorted(file.name for file in (few / "images").iterdir())

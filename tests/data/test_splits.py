@@ -95,7 +95,7 @@ def test_one_patient_id_for_everyone_gives_way_and_is_reported(tmp_path):
         save(tmp_path / f"{number}_mask.png", box())
     splits = split(find_dataset(tmp_path))
     assert (len(splits.train), len(splits.val), len(splits.test)) == (3, 1, 1)
-    assert "one patient" in str(splits.problems[0])
+    assert "one patient" in str(splits.problems[0]) and len(set(splits.groups.values())) == 5
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,10 @@ SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 
 @dataclass(frozen=True)
 class Splits:
-    """`origin` says where the split came from, and `copies` holds the sets of near-duplicates that were found."""
+    """`origin` says where the split came from, and `copies` holds the sets of near-duplicates that were found.
+
+    `related` holds the sets that any tie joins. One may span several `groups`, since a table's own names stay.
+    """
 
     train: list[Case]
     val: list[Case]
@@ -26,6 +29,7 @@ class Splits:
     problems: list[Problem]
     origin: str
     copies: list[list[Case]]
+    related: list[list[Case]]
 
     def group_of(self, case: Case) -> str:
         return self.groups[case]
@@ -48,7 +52,9 @@ def split(dataset: Dataset, table: str | Path | None = None, seed: int = 0, *, f
     ties[GROUP] += sharing(given.groups.items())
     ties[PATIENT] += sharing(given.patients.items())
     cases = [case for case in dataset.cases if case in parts or not parts]
-    groups = joined(cases, (tie for reason in ties.values() for tie in reason))
+    # A patient who has every image is taken for a placeholder, such as "anonymous".
+    telling = ties | {PATIENT: _short_of_all(ties[PATIENT], cases)}
+    groups = joined(cases, (tie for reason in telling.values() for tie in reason))
     problems = given.problems
     if not parts:
         origin = f"drawn by group with seed {seed}"
@@ -61,7 +67,7 @@ def split(dataset: Dataset, table: str | Path | None = None, seed: int = 0, *, f
         val = train
         problems.append(Problem(Kind.LEAK, train[0].name, "is the only training case, so it is used to validate too"))
     problems += _leaks(ties, parts)
-    return Splits(train, val, test, _group_names(groups, given.groups), problems, origin, ties[COPIES])
+    return Splits(train, val, test, _group_names(groups, given.groups), problems, origin, ties[COPIES], groups)
 
 
 def _ready_made(dataset: Dataset) -> tuple[dict[Case, str], str]:
@@ -76,8 +82,7 @@ def _draw(
 ) -> dict[Case, str]:
     # Training needs a validation case. So a tie that holds every case, such as the id "anonymous", gives way alone,
     # and then those that leave only one group do, the least certain first.
-    everything = set(cases)
-    ties = {reason: [tie for tie in tied if not everything <= set(tie)] for reason, tied in ties.items()}
+    ties = {reason: _short_of_all(tied, cases) for reason, tied in ties.items()}
     for reasons in ((LOOP, COPIES, GROUP, PATIENT), (LOOP, COPIES, GROUP), (LOOP, COPIES), (LOOP,), ()):
         groups = joined(cases, (tie for reason in reasons for tie in ties[reason]))
         if len(groups) > 1:
@@ -89,6 +94,11 @@ def _draw(
         cause = f"{len(cases)} cases fall into only {len(groups)} groups of uneven size, which gives {counts}"
         problems.append(Problem(Kind.NOTE, dataset.root.name, cause))
     return parts
+
+
+def _short_of_all(ties: Sequence[list[Case]], cases: Sequence[Case]) -> list[list[Case]]:
+    everything = set(cases)
+    return [tie for tie in ties if not everything <= set(tie)]
 
 
 def deal(dataset: Dataset, groups: Sequence[list[Case]], shares: Mapping[str, float], seed: int) -> dict[Case, str]:

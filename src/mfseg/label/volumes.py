@@ -16,7 +16,7 @@ from mfseg.reading.formats import format_of
 from mfseg.reading.frame import LPS_TO_RAS
 from mfseg.reading.scan import check_size_at_once
 from mfseg.writing import write_picture
-from mfseg.writing.nifti import write_nifti
+from mfseg.writing.nifti import affine_of, write_nifti
 
 MASK_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".png")
 MASK_TYPES = ("uint8", "uint16", "int16", "int32", "uint32", "float32")
@@ -72,8 +72,7 @@ def _stacked(frames: Iterable[np.ndarray]) -> np.ndarray:
 
 def _write_nrrd(path: Path, scan: Scan, voxels: np.ndarray) -> None:
     """F x H x W (x 3) `voxels`, placed as `write_nifti` places them. Raw, as OHIF asks."""
-    row_step, column_step = scan.spacing_mm or (1, 1)
-    affine = np.diag([column_step, row_step, 1, 1]) if scan.affine is None else LPS_TO_RAS @ scan.affine
+    affine = LPS_TO_RAS @ affine_of(scan)
     colours = voxels.ndim - 3
     header = {
         "space": "left-posterior-superior",

@@ -118,7 +118,7 @@ class Experiment:
             print(problem, file=sys.stderr)
         if not folds and self.score_on == "test" and not whole.test:
             raise InputError(given or self.data, "the split has no test rows; give --score-on validation, or --folds")
-        return dict(enumerate(k_folds(dataset, table, whole, folds, SPLIT_SEED))) if folds else {None: whole}
+        return dict(enumerate(k_folds(dataset, whole, folds, SPLIT_SEED))) if folds else {None: whole}
 
     def _start_alike(self) -> None:
         """Left to each run, some would start from the general model, and their lead would pass for their variant's."""

@@ -1,26 +1,20 @@
 """Grouped k-fold splits."""
 
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
 
 from mfseg.data import Case, Dataset, Splits
-from mfseg.data.groups import PATIENT, joined, sharing, ties_of
-from mfseg.data.split_table import Assignment, read_assignment
+from mfseg.data.groups import joined
 from mfseg.data.splits import SHARES, deal
 from mfseg.errors import InputError
 
 FEWEST_GROUPS = 2  # outside a fold: one to train on and one to validate on
 
 
-def k_folds(dataset: Dataset, table: Path | None, splits: Splits, count: int, seed: int) -> list[Splits]:
-    """Each case is a test case in one of them. Test cases that were given, not drawn here, are in none.
-
-    `splits` is what `split` makes of `table`.
-    """
+def k_folds(dataset: Dataset, splits: Splits, count: int, seed: int) -> list[Splits]:
+    """Each case is a test case in one of them. Test cases that were given, not drawn here, are in none."""
     drawn = splits.origin.startswith("drawn")
     cases = list(dict.fromkeys([*splits.train, *splits.val, *(splits.test if drawn else ())]))
-    groups = _related(dataset, table, cases, splits.copies)
+    groups = joined(cases, splits.related)
     if len(groups) < max(count, 2 * FEWEST_GROUPS):
         raise InputError(dataset.root, f"its {len(groups)} groups of related images are too few for {count} folds")
     fold_of = deal(dataset, groups, {str(fold): 1 for fold in range(count)}, seed)
@@ -30,15 +24,6 @@ def k_folds(dataset: Dataset, table: Path | None, splits: Splits, count: int, se
         parts = dict.fromkeys(fold_of, "test") | deal(dataset, rest, {p: SHARES[p] for p in ("train", "val")}, seed)
         folds.append(with_parts(splits, parts))
     return folds
-
-
-def _related(dataset: Dataset, table: Path | None, cases: list[Case], copies: list[list[Case]]) -> list[list[Case]]:
-    """A split's group names will not do: a table's own names stay, even where a copy or a patient joins them."""
-    given = read_assignment(dataset, table) if table else Assignment()
-    ties, everything = ties_of(dataset, with_copies=False), set(cases)
-    # A patient who has every image is taken for a placeholder, such as "anonymous".
-    ties[PATIENT] = [tie for tie in ties[PATIENT] + sharing(given.patients.items()) if not everything <= set(tie)]
-    return joined(cases, chain(*ties.values(), copies, sharing(given.groups.items())))
 
 
 def with_parts(splits: Splits, parts: dict[Case, str]) -> Splits:

@@ -10,7 +10,7 @@ from mfseg.bundles import BUNDLES
 from mfseg.errors import MfsegError, root_cause
 
 
-def train(network: str, data: str | Path, out: str | Path, paper: bool = False, **settings: Any) -> None:
+def train(network: str, data: str | Path, out: str | Path, /, paper: bool = False, **settings: Any) -> None:
     """Run the training config of the bundle called `network`, with `settings` in place of its own.
 
     Under `torchrun`, its processes train together.

@@ -10,12 +10,15 @@ from mfseg.reading import Scan
 from mfseg.reading.frame import LPS_TO_RAS
 
 
+def affine_of(scan: Scan) -> np.ndarray:
+    """From voxels to RAS. A scan with no place in the patient lies at the origin, as viewers put it."""
+    row_step, column_step = scan.spacing_mm or (1, 1)
+    return LPS_TO_RAS @ np.diag([column_step, row_step, 1, 1]) if scan.affine is None else scan.affine
+
+
 def write_nifti(path: Path, scan: Scan, class_maps: np.ndarray) -> None:
     """F x H x W `class_maps` become W x H x F voxels."""
-    affine = scan.affine
-    if affine is None:
-        row_step, column_step = scan.spacing_mm or (1, 1)
-        affine = LPS_TO_RAS @ np.diag([column_step, row_step, 1, 1])
+    affine = affine_of(scan)
     image = nibabel.Nifti1Image(class_maps.T, affine)
     image.set_qform(affine, "scanner")
     image.set_sform(affine, "scanner")

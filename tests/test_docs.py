@@ -1,0 +1,88 @@
+"""The manual's commands and programs, run in order on phantoms, and its links."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reading.samples import dicom
+
+import mfseg
+from mfseg.bundles import BUNDLES
+from mfseg.cli import main
+from mfseg.phantoms import write_phantoms
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BUNDLE = "python -m monai.bundle "
+SHORT = ["--epochs", "1", "--set", "size=32"]
+SHORTENED = {"train": SHORT, "experiment": [*SHORT, "--seeds", "1"]}
+PLACEHOLDER = re.compile(r"\b[A-Z_]{3,}\b")
+# These need arguments, an MLflow id or an unzipped export, and their own tests give them those.
+TESTED_ELSEWHERE = ("sys.argv", "model_id", "bundle_dir")
+
+
+def examples(page):
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+        if language == "python":
+            yield from [block] * (not any(word in block for word in TESTED_ELSEWHERE))
+            continue
+        for line in re.sub(r" \[--.*?\]", "", block.replace("\\\n", "")).splitlines():
+            words = shlex.split(line, comments=True) if line.startswith(("mfseg ", BUNDLE)) else []
+            yield from [words] * bool(words and not PLACEHOLDER.search(" ".join(words)))
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    """What the pages take the reader to have."""
+    folder = tmp_path_factory.mktemp("desk")
+    write_phantoms(folder / "my_scans", 16, seed=0, shape=(64, 96))
+    write_phantoms(folder / "outside_scans", 4, seed=1, shape=(64, 96))
+    for name in ("scans", "new_scans"):
+        shutil.copytree(folder / "outside_scans/images", folder / name)
+    shutil.copytree(folder / "my_scans/masks", folder / "their_masks")
+    shutil.copytree(BUNDLES, folder / "monai_bundles", ignore=shutil.ignore_patterns("shipped"))
+    dicom(folder / "loop.dcm", np.stack([mfseg.read(file)[0] for file in (folder / "scans").iterdir()]))
+    data, first = str(folder / "my_scans"), folder / "runs/first"
+    assert main(["train", data, "--out", str(first), *SHORT]) == 0
+    for name in ("second", "breast"):
+        shutil.copytree(first, first.with_name(name))
+    theirs = ["--predictions", str(folder / "their_masks"), "--splits", str(first / "splits.csv")]
+    assert main(["evaluate", data, *theirs, "--out", str(folder / "their_scores")]) == 0
+    return folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.stem)
+def test_the_examples_run(page, desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", ignore=shutil.ignore_patterns("mlflow.db")))
+    # These would serve for ever or call pip, so only their options are checked; tests/label starts the server.
+    monkeypatch.setattr("mfseg.cli.label.run", lambda args: 0)
+    for example in examples(page):
+        if isinstance(example, str):
+            exec(example, {})
+            continue
+        for option, value in pairwise(example):
+            if option in ("--out", "--output_dir"):
+                assert Path(value).resolve().is_relative_to(tmp_path.resolve())
+                shutil.rmtree(value, ignore_errors=True)
+        if example[0] == "mfseg":
+            assert main(example[1:] + SHORTENED.get(example[1], [])) == 0, example
+        else:
+            monkeypatch.setattr(sys, "argv", example[2:] + ["--epochs", "1", "--size", "32"] * ("training" in example))
+            runpy.run_module("monai.bundle", run_name="__main__")
+            assert any(Path(example[example.index("--output_dir") + 1]).iterdir())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (file, anchor)
