@@ -41,13 +41,50 @@ data_sets:   # by folder name
 
 # `data` is trained on and its test rows are scored; all of `unseen` is scored. `modalities` are DICOM codes.
 models:
-  mflunet-breast: {task: breast lesions in ultrasound, data: [busi], modalities: [US], failures: []}
-  mflunet-thyroid: {task: thyroid nodules in ultrasound, data: [ddti], modalities: [US], failures: []}
-  mfanet-thyroid: {task: thyroid nodules in ultrasound, data: [ddti], modalities: [US], failures: []}
-  mflunet-skin: {task: skin lesions in dermoscopy, data: [isic2016], modalities: [DMS, XC], failures: []}
+  mflunet-breast:
+    task: breast lesions in ultrasound
+    data: [busi]
+    modalities: [US]
+    failures:
+      - It outlines something on more than half of healthy scans, so it cannot tell you whether there is a lesion.
+      - All of its breast scans came from one hospital, and it has not been scored on another's.
+  mflunet-thyroid:
+    task: thyroid nodules in ultrasound
+    data: [ddti]
+    modalities: [US]
+    failures:
+      - &no_healthy_thyroid It has seen no healthy thyroid, so expect false alarms on one.
+      - &one_thyroid_set It has not been scored on scans from outside DDTI.
+  mfanet-thyroid:
+    task: thyroid nodules in ultrasound
+    data: [ddti]
+    modalities: [US]
+    failures:
+      - Some nodules get no outline at all. `--accurate` finds about half of those.
+      - It does much worse on nodules under 2% of the image, with a mean Dice of 0.51.
+      - *no_healthy_thyroid
+      - *one_thyroid_set
+  mflunet-skin:
+    task: skin lesions in dermoscopy
+    data: [isic2016]
+    modalities: [DMS, XC]
+    failures:
+      - Its outlines tend to be too small. They cover 89% of the drawn pixels.
+      - It learnt from only 140 dermoscopy images, each with a lesion.
   mflunet-polyp:
-    {task: polyps in colonoscopy, data: [kvasir_seg], unseen: [cvc_clinicdb], modalities: [ES], failures: []}
-  mflunet-nuclei: {task: nuclei in microscopy, data: [dsb2018], modalities: [GM, SM], failures: []}
+    task: polyps in colonoscopy
+    data: [kvasir_seg]
+    unseen: [cvc_clinicdb]
+    modalities: [ES]
+    failures:
+      - It does much worse on polyps under 2% of the image, with a mean Dice of 0.63 on CVC-ClinicDB.
+      - Every frame that it learnt from holds a polyp, so expect false alarms along a healthy colon.
+  mflunet-nuclei:
+    task: nuclei in microscopy
+    data: [dsb2018]
+    modalities: [GM, SM]
+    failures:
+      - Nuclei that touch come out as one, so it is no way to count them.
   mflunet-general:
     task: a starting point for training
     data: [busi, ddti, isic2016, dsb2018]   # not the polyp sets, whose terms would pass to every model trained from it

@@ -55,6 +55,7 @@ def start(words: Sequence[object], setup: Setup | None = None) -> Callable[[], E
         try:
             for stream in (1, 2):
                 os.dup2(writer, stream)
+            sys.stdout = os.fdopen(1, "w", closefd=False)  # The parent's may take itself for a file that can seek.
             _confine()
             if setup:
                 setup()

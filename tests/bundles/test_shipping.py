@@ -48,6 +48,10 @@ def assert_fit_to_ship(name):
 @pytest.mark.parametrize("name", models.shipped_models())
 def test_a_shipped_model(name):
     assert_fit_to_ship(name)
+    configs = models.model_folder(name) / "configs"
+    for file in (configs.parents[2] / "configs").glob("*.yaml"):
+        recipe, copy = (yaml.safe_load(path.read_bytes()) for path in (file, configs / file.name))
+        assert {key for key in recipe | copy if recipe.get(key) != copy.get(key)} <= {"size", "network_def"}, file
 
 
 def test_the_shipped_models_fit_their_room():

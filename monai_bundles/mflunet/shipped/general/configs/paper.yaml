@@ -21,4 +21,5 @@ augmentation:
      rgb_shift: 0.05, prob: 0.5}
   - {_target_: mfseg.transforms.RandNoised, std: 0.04, prob: 0.5}
 val_interval: 1
+val_tolerance: 0
 thresholds: [0.5]

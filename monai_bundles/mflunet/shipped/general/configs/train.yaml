@@ -80,6 +80,7 @@ augmentation:
   prob: 0.3
   _disabled_: '@colour'
 val_interval: $max(1, @epochs // 25)
+val_tolerance: 0.02
 thresholds:
 - 0.5
 - 0.7
@@ -104,7 +105,7 @@ suited: $mfseg.training.Suited(@data)
 network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def),
   @device, @init)
 box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))
-history: $mfseg.training.History(@validate::evaluator)
+history: $mfseg.training.History(@validate::evaluator, @val_tolerance)
 membership: null
 train:
   preprocessing: $mfseg.transforms.LoadCased(@data.dataset, @size, @instances)
