@@ -8,11 +8,13 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from core.levels import EXACT, level_run, write_steps
 from reading.samples import dicom, loop
 
 from mfseg.cli import main
+from mfseg.writing.video import video_writer
 
 FAULTS = Path(__file__).parents[2] / "scripts/faults.py"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it forks, or uses a name that is not text")
@@ -37,6 +39,25 @@ def run(tmp_path, data):
 def test_campaign(campaign, count):
     done = subprocess.run([sys.executable, FAULTS, campaign, f"--count={count}"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@on_linux
+def test_a_video_that_loses_its_last_bytes_replaces_nothing(tmp_path):
+    import resource
+
+    def write():
+        with video_writer(tmp_path / "a.mp4", (32, 32), 10) as add:
+            add(np.zeros((32, 32, 3), np.uint8))
+        return (tmp_path / "a.mp4").read_bytes()
+
+    whole, limits = write(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - 20, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"a\.mp4"):
+            write()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "a.mp4").read_bytes() == whole
 
 
 def test_names_stay_text_in_every_table_and_page(tmp_path, data, run):

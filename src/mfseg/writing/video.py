@@ -13,6 +13,7 @@ from mfseg.files import replacing
 
 DEFAULT_FRAMES_PER_SECOND = 10
 LONGEST_SIDE = 4096
+EMPTY_BOX = b"\0\0\0\x08free"  # MP4's padding, which players skip
 
 
 @contextmanager
@@ -45,6 +46,8 @@ def video_writer(
             yield add
         finally:
             writer.release()
-        # OpenCV raises nothing on a full disk.
+        # OpenCV raises nothing on a full disk, and a file that lacks only its last bytes still counts its frames.
+        with draft.open("ab") as file:
+            file.write(EMPTY_BOX)
         if cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]).get(cv2.CAP_PROP_FRAME_COUNT) != count:
             raise OSError(f"{path}: it cannot be written; is the disk full?")
