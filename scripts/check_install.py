@@ -54,7 +54,7 @@ def check(source: str, lowest: bool, scratch: Path) -> None:
         sys.exit(f"The demo's Dice is only {dice}.")
     for model in json.loads(run(mfseg, "models", "--json", cwd=here)):
         run(mfseg, "predict", "demo/new/images", "--model", model["name"], "--out", model["name"], cwd=here)
-    config = run(mfseg, "bundle", "mfanet", cwd=here).strip()
+    config = run(mfseg, "bundle", "mflunet", cwd=here).strip()
     options = ["--dataset_dir", "demo/new", "--output_dir", "run", "--epochs", 1, "--size", 64]
     run(python, "-m", "monai.bundle", "run", "training", "--config_file", config, *options, cwd=here)
     run(mfseg, "predict", "demo/new/images", "--model", "run", "--out", "results", cwd=here)

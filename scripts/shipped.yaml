@@ -78,6 +78,7 @@ models:
     modalities: [ES]
     failures:
       - It does much worse on polyps under 2% of the image, with a mean Dice of 0.63 on CVC-ClinicDB.
+      - CVC-ClinicDB was not trained on, but was used to compare recipes, so its score may flatter.
       - Every frame that it learnt from holds a polyp, so expect false alarms along a healthy colon.
   mflunet-nuclei:
     task: nuclei in microscopy

@@ -17,7 +17,7 @@ class History:
     """A row for each epoch. Attach it to the trainer after the handler that runs `evaluator`.
 
     The `best` epoch is the latest that scores within `tolerance` of the highest: on a small validation set, an early
-    peak is mostly luck.
+    peak may be luck.
     """
 
     def __init__(self, evaluator: SupervisedEvaluator, tolerance: float = 0) -> None:

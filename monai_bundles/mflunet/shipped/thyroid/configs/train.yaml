@@ -1,0 +1,184 @@
+dataset_dir: null
+output_dir: null
+splits: null
+find_copies: true
+data_options: {}
+seed: 0
+device: $'cuda' if torch.cuda.is_available() else 'cpu'
+threads: null
+precision: auto
+cuda_graph: true
+tracking_uri: null
+experiment: mfseg
+run_name: null
+log_cases: false
+init: $@suited.start()
+epochs: $@suited.epochs
+size: 256
+colour: $@suited.colour
+upright: $@suited.upright
+mirrored: $@suited.mirrored
+batch_size: 8
+accumulation_steps: 1
+learning_rate: 0.008
+clip_norm: null
+normalisation: standard
+instances: false
+network_def:
+  _target_: mfseg.networks.mflunet.MFLUnet
+  classes: $len(@data.class_names)
+  variant: fast
+loss:
+  _target_: mfseg.networks.DeepSupervision
+  losses:
+  - _target_: mfseg.networks.SigmoidDiceCELoss
+optimizer:
+  _target_: mfseg.training.Muon
+  network: '@network'
+  lr: '@learning_rate'
+  weight_decay: 0.05
+schedule:
+  _target_: mfseg.training.Schedule
+  rate: '@learning_rate'
+  shape: cosine
+  warm_up: 0.03
+average:
+  _target_: mfseg.training.Average
+  network: '@network'
+  decay: 0.995
+  ramp: 300
+augmentation:
+- _target_: mfseg.transforms.RandWarpd
+  size: '@size'
+  flip:
+  - $0.5 * @mirrored
+  - $0.5 * (@mirrored and not @upright)
+  rotate: $20 if @upright or not @mirrored else 180
+  zoom:
+  - 0.6
+  - 1.5
+  stretch: 0.4
+  shift: 0.12
+  elastic: 0.03
+- _target_: mfseg.transforms.RandGammad
+  gamma: 1.7
+- _target_: mfseg.transforms.RandColourd
+  gain: 0.3
+  contrast: 0.2
+  saturation: 0.35
+  hue: 0.03
+  rgb_shift: 0.03
+- _target_: mfseg.transforms.RandSharpnessd
+  amount: 1
+  prob: 0.7
+- _target_: mfseg.transforms.RandNoised
+  std: 0.04
+  speckle: 0.2
+  shading: 0.35
+  prob: $0.3 if @colour else 0.6
+- _target_: mfseg.transforms.RandMarksd
+  prob: 0.3
+  _disabled_: '@colour'
+val_interval: $max(1, @epochs // 25)
+val_tolerance: 0.02
+thresholds:
+- 0.5
+- 0.7
+- 0.8
+- 0.9
+- 0.95
+- 0.98
+healthy_weight: 0.25
+imports:
+- $import mfseg
+bundle_root: $mfseg.training.bundle_root()
+folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir)
+data:
+  _target_: mfseg.training.TrainingData
+  _requires_: '@folder'
+  dataset_dir: '@dataset_dir'
+  splits: '@splits'
+  seed: '@seed'
+  options: '@data_options'
+  find_copies: '@find_copies'
+suited: $mfseg.training.Suited(@data)
+network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def),
+  @device, @init)
+box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))
+history: $mfseg.training.History(@validate::evaluator, @val_tolerance)
+membership: null
+train:
+  preprocessing: $mfseg.transforms.LoadCased(@data.dataset, @size, @instances)
+  dataset:
+    _target_: mfseg.training.CachedCases
+    data: $@data.train
+    transform: '@train::preprocessing'
+    device: '@device'
+    scratch: $@folder.path
+  normalise: $mfseg.transforms.Normalised(@normalisation)
+  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation,
+    @train::normalise], @seed)
+  inferer:
+    _target_: SimpleInferer
+  handlers:
+  - _target_: ValidationHandler
+    validator: '@validate::evaluator'
+    interval: '@val_interval'
+  trainer:
+    _target_: SupervisedTrainer
+    device: '@device'
+    max_epochs: '@epochs'
+    train_data_loader: '@train::dataloader'
+    network: '@network'
+    inferer: '@train::inferer'
+    loss_function: '@loss'
+    optimizer: '@optimizer'
+    accumulation_steps: '@accumulation_steps'
+    iteration_update: $mfseg.training.Step(@average, @clip_norm, @precision, @cuda_graph)
+    train_handlers: $[@train::dataloader, @schedule, *@train::handlers, @history,
+      mfseg.training.Progress(@history)]
+    decollate: false
+validate:
+  preprocessing: '@train::preprocessing'
+  dataset:
+    _target_: mfseg.training.CachedCases
+    data: $@data.val
+    transform: '@validate::preprocessing'
+    device: '@device'
+    scratch: $@folder.path
+    keep:
+    - digest
+    - placement
+    - truth
+  postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin)
+  key_metric:
+    score: $mfseg.training.ValidationScore(@thresholds, @healthy_weight)
+  evaluator:
+    _target_: SupervisedEvaluator
+    device: '@device'
+    val_data_loader: $mfseg.training.OrderedBatches(@validate::dataset, @batch_size,
+      @train::normalise)
+    network: $@average.network
+    postprocessing: '@validate::postprocessing'
+    key_val_metric: '@validate::key_metric'
+    decollate: false
+session:
+  _target_: mfseg.training.Session
+  trainer: '@train::trainer'
+  history: '@history'
+  data: '@data'
+  folder: '@folder'
+  tracker: $mfseg.training.Tracker(@folder.path.parent, @tracking_uri, @experiment,
+    @run_name, @membership)
+  train_cases: '@train::dataset'
+  val_cases: '@validate::dataset'
+  size: '@size'
+  normalisation: '@normalisation'
+  box_margin: '@box_margin'
+  init: '@init'
+  log_cases: '@log_cases'
+initialize:
+- $mfseg.training.start('train', @threads, @seed)
+run:
+- $@session.run()
+training: '@run'
