@@ -91,17 +91,18 @@ def shipped_models() -> dict[str, Path]:
 
 
 def model_folder(model: str | Path) -> Path | None:
-    """The run folder that `model` names, or None for a lone file. A path that exists comes before a shipped name."""
+    """The run folder that `model` names, or None for a lone file. A file or run comes before a shipped name."""
     path = Path(model)
     if path.is_file():
         return None
     if (path / RECORD_FILE).is_file() or (path / ONNX_FILE).is_file():
         return path
+    shipped = shipped_models()
+    # A folder of results may well be named after the model that made them. An unfinished run has a run.json.
+    if str(path) in shipped and not (path / "run.json").exists():
+        return shipped[str(path)]
     if path.is_dir():
         raise InputError(path, UNFINISHED)
-    shipped = shipped_models()
-    if str(path) in shipped:
-        return shipped[str(path)]
     close = difflib.get_close_matches(str(path).lower(), shipped, n=1, cutoff=0.5)
     advice = f"did you mean {close[0]}?" if close else "give a run folder, an .onnx file or a name from `mfseg models`"
     raise InputError(path, f"no such model; {advice}")

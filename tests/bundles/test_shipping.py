@@ -54,6 +54,15 @@ def test_a_shipped_model(name):
         assert {key for key in recipe | copy if recipe.get(key) != copy.get(key)} <= {"size", "network_def"}, file
 
 
+def test_only_a_run_folder_hides_a_shipped_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mflunet-general/masks").mkdir(parents=True)
+    assert models.model_folder("mflunet-general") == models.shipped_models()["mflunet-general"]
+    (tmp_path / "mflunet-general/run.json").touch()
+    with pytest.raises(InputError, match="finished run"):
+        models.model_folder("mflunet-general")
+
+
 def test_the_shipped_models_fit_their_room():
     assert ship.shipped_bytes(BUNDLES) <= ship.MOST_BYTES == 15_000_000
 
