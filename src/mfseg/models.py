@@ -15,6 +15,7 @@ ONNX_FILE = Path("models/model.onnx")
 WEIGHTS_FILE = Path("models/model.pt")
 RECORD_FILE = Path("models/model.json")
 METADATA_FILE = Path("configs/metadata.json")
+STATE_FILE = "run.json"
 CARD_FILE = Path("docs/README.md")
 RECORD_KEY = "mfseg"
 SHIPPED = "shipped"
@@ -99,7 +100,7 @@ def model_folder(model: str | Path) -> Path | None:
         return path
     shipped = shipped_models()
     # A folder of results may well be named after the model that made them. An unfinished run has a run.json.
-    if str(path) in shipped and not (path / "run.json").exists():
+    if str(path) in shipped and not (path / STATE_FILE).exists():
         return shipped[str(path)]
     if path.is_dir():
         raise InputError(path, UNFINISHED)

@@ -13,9 +13,9 @@ import yaml
 
 from mfseg.errors import InputError
 from mfseg.files import absolute
-from mfseg.models import check_version, shipped_models
+from mfseg.models import STATE_FILE, check_version, shipped_models
 
-STATE_FILE, SPLITS_FILE, HISTORY_FILE, CONFIG_FILE = "run.json", "splits.csv", "history.csv", "configs/train.yaml"
+SPLITS_FILE, HISTORY_FILE, CONFIG_FILE = "splits.csv", "history.csv", "configs/train.yaml"
 SCORES_FOLDER = "scores"
 REPEATED = ("seed", "fold")
 STATE_KINDS: dict[str, type] = {"format_version": int, "settings": dict, "cost": dict, "data": dict}

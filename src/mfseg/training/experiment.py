@@ -112,8 +112,7 @@ class Experiment:
 
     def _divide(self, folds: int | None) -> dict[int | None, Splits]:
         dataset, given = self.dataset, self.settings["splits"]
-        table = path_setting("splits", given) if given else None
-        whole = split(dataset, table, SPLIT_SEED)
+        whole = split(dataset, path_setting("splits", given) if given else None, SPLIT_SEED)
         for problem in whole.problems:
             print(problem, file=sys.stderr)
         if not folds and self.score_on == "test" and not whole.test:
