@@ -6,13 +6,13 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import kill_training
 import monai.bundle
 import pytest
 import torch
+from core.limits import files_limited_to
 
 from mfseg.bundles import BUNDLES
 from mfseg.claims import claimed
@@ -72,18 +72,6 @@ def refusal(request, few, capsys):
 
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("[!.]*.*")}
-
-
-@contextmanager
-def files_limited_to(size):
-    import resource
-
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def in_a_child(check):

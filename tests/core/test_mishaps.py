@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from core.levels import EXACT, level_run, write_steps
+from core.limits import files_limited_to
 from reading.samples import dicom, loop
 
 from mfseg.cli import main
@@ -43,20 +44,14 @@ def test_campaign(campaign, count):
 
 @on_linux
 def test_a_video_that_loses_its_last_bytes_replaces_nothing(tmp_path):
-    import resource
-
     def write():
         with video_writer(tmp_path / "a.mp4", (32, 32), 10) as add:
             add(np.zeros((32, 32, 3), np.uint8))
         return (tmp_path / "a.mp4").read_bytes()
 
-    whole, limits = write(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - 20, limits[1]))
-    try:
-        with pytest.raises(OSError, match=r"a\.mp4"):
-            write()
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    whole = write()
+    with files_limited_to(len(whole) - 20), pytest.raises(OSError, match=r"a\.mp4"):
+        write()
     assert (tmp_path / "a.mp4").read_bytes() == whole
 
 

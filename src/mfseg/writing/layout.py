@@ -20,6 +20,7 @@ from mfseg.writing.tables import FILES, LESIONS, Row
 MASKS, OVERLAYS, NIFTI, DICOM_SEG = RESULT_FOLDERS = ("masks", "overlays", "nifti", "dicom_seg")
 COCO = "coco.json"
 MARKER, LOCK = ".mfseg-predictions", ".mfseg-lock"
+FRAME_MASK = re.compile(r"frame_[0-9]{5,}")
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,8 @@ def sole_use(out: Path) -> FileLock:
 
 def _loop_holding(name: str) -> str | None:
     """The name of the loop that would have a frame's mask where `name` has its own."""
-    match = re.fullmatch(r"(.*)/frame_\d{5}", name)
-    return match[1] if match else None
+    loop, _, last = name.rpartition("/")
+    return loop if loop and FRAME_MASK.fullmatch(last) else None
 
 
 def _is_another_file(owner: Path, source: Path) -> bool:

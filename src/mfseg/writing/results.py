@@ -15,7 +15,7 @@ from mfseg.outlines import Outlines
 from mfseg.reading import Frame, NotAnImage, Scan
 from mfseg.reading.scan import check_size_at_once
 from mfseg.writing.coco import Entry, coco_frame, update_coco
-from mfseg.writing.layout import COCO, MASKS, Job, grey_step, sole_use
+from mfseg.writing.layout import COCO, FRAME_MASK, MASKS, Job, grey_step, sole_use
 from mfseg.writing.pictures import overlay, write_picture
 from mfseg.writing.tables import FILES, LESIONS, Row, lesion_rows
 from mfseg.writing.video import video_writer
@@ -118,7 +118,7 @@ class ResultWriter:
             for index, mask in enumerate(masks):
                 job.mask_path(scratch, index, len(scan)).replace(mask)
             # The loop may have been longer when it was last predicted.
-            for surplus in set(folder.glob(f"frame_{'[0-9]' * 5}.png")) - set(masks):
+            for surplus in {file for file in folder.glob("*.png") if FRAME_MASK.fullmatch(file.stem)} - set(masks):
                 surplus.unlink()
 
     def _overlay_writer(self, job: Job, scan: Scan) -> AbstractContextManager[Callable[[np.ndarray], None] | None]:
