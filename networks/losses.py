@@ -7,25 +7,31 @@ from monai.losses import DiceCELoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+HALF_ALARM_AREA = 0.03  # the share of an image at which a false alarm costs half of its most
+
 
 class SigmoidDiceCELoss(DiceCELoss):
     """MONAI's Dice plus cross-entropy with each class as a yes-or-no question; the target has the logits' shape.
 
     Args:
         dice_on_empty: whether Dice also counts where a class is absent. There it is near 1 whatever the prediction,
-            and its gradient is erratic, so by default cross-entropy alone teaches those images.
+            and its gradient is erratic, so by default it does not.
+        alarm_weight: the most that a class costs, on top of cross-entropy, where it is absent. The cost rises steeply
+            with the predicted area at first, since cross-entropy, a mean over the image, hardly sees a small blot.
     """
 
-    def __init__(self, dice_on_empty: bool = False) -> None:
+    def __init__(self, dice_on_empty: bool = False, alarm_weight: float = 0) -> None:
         super().__init__(sigmoid=True, smooth_nr=1.0, smooth_dr=1.0)
         self.dice.reduction = "none"
-        self.dice_on_empty = dice_on_empty
+        self.dice_on_empty, self.alarm_weight = dice_on_empty, alarm_weight
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        dice = self.dice(input, target)
-        if not self.dice_on_empty:
-            dice = dice * (target.amax(dim=(2, 3), keepdim=True) > 0)
-        return dice.mean() + self.bce(input, target)
+        dice, area = self.dice(input, target), input.sigmoid().mean(dim=(2, 3), keepdim=True)
+        alarm = self.alarm_weight * area / (area + HALF_ALARM_AREA)
+        present = target.amax(dim=(2, 3), keepdim=True) > 0
+        return torch.where(present, dice, dice + alarm if self.dice_on_empty else alarm).mean() + self.bce(
+            input, target
+        )
 
 
 class DeepSupervision(nn.Module):

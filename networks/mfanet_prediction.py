@@ -20,36 +20,41 @@ if TYPE_CHECKING:
 HALO = 2
 # The prototype head sees 1.5, and decoding reads 1.5 prototype cells, of half the size, past a grown box.
 PROTOTYPE_HALO = 2.25
+NEARLY_BEST = 0.98  # of the best score; rounding may reorder scores that are closer
 NARROWEST = 2  # cells; export would treat a window of 0 or 1 as a special case
 
 
 class SparseMFANet(nn.Module):
-    """Gives `network`'s scores; its boxes and coefficients wherever a score is above `threshold`; and its prototypes
-    within those boxes, grown by `margin` of their sides and 1.5 cells. Elsewhere the values mean nothing."""
+    """Gives `network`'s scores; its boxes and coefficients wherever a score is above `threshold`, or is the best and
+    above `fallback`; and its prototypes within those boxes, grown by `margin` of their sides and 1.5 cells. Elsewhere
+    the values mean nothing."""
 
-    def __init__(self, network: "MFANet", threshold: float, margin: float) -> None:
+    def __init__(self, network: "MFANet", threshold: float, margin: float, fallback: float) -> None:
         super().__init__()
         self.network, self.threshold, self.margin = copy.deepcopy(network).eval(), threshold, margin
+        self.fallback = min(fallback, threshold)
         self.prototype_head = FoldedPrototypes(self.network.prototype_head)
         _keep_blocked_layout(self.network)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         network = self.network
         levels = network.levels(image)
+        scores = torch.cat(
+            [head(x).flatten(2) for head, x in zip(network.class_heads, levels, strict=True)], 2
+        ).sigmoid()
+        passing = scores.amax(dim=1) > (NEARLY_BEST * scores.max()).clamp(self.fallback, self.threshold)
         maps: list[tuple[Tensor, ...]] = []
-        for index, level in enumerate(levels):
-            score = network.class_heads[index](level).sigmoid()
-            within = _window(level, _anchor_surrounds(level), score.flatten(2).amax(dim=1) > self.threshold)
-            reach = within(network.box_heads[index], expected_reach)
-            maps.append((score, reach, within(network.coefficient_heads[index])))
-        scores, reach, coefficients = (torch.cat([x.flatten(2) for x in kind], 2) for kind in zip(*maps, strict=True))
+        for index, own in enumerate(passing.split([level.shape[2:].numel() for level in levels], dim=1)):
+            within = _window(levels[index], _anchor_surrounds(levels[index]), own)
+            maps.append((within(network.box_heads[index], expected_reach), within(network.coefficient_heads[index])))
+        reach, coefficients = (torch.cat([x.flatten(2) for x in kind], 2) for kind in zip(*maps, strict=True))
         boxes = relative_boxes(reach, *image.shape[2:])
 
         starts, ends = boxes[0, :2], boxes[0, 2:]
         growth, (height, width) = self.margin * (ends - starts), levels[0].shape[2:]
         sides = boxes.new_tensor([[width], [height]] * 2)
         surrounds = torch.cat([starts - growth, 1 - ends - growth]) * sides - PROTOTYPE_HALO
-        within = _window(levels[0], surrounds, scores.amax(dim=1) > self.threshold)
+        within = _window(levels[0], surrounds, passing)
         prototypes = within(self.prototype_head, scale=2)
         return {"scores": scores, "boxes": boxes, "coefficients": coefficients, "prototypes": prototypes}
 

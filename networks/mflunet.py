@@ -19,6 +19,7 @@ from mfseg.networks.rewrites import BlockedPool, InterleavedStem
 from mfseg.networks.sizes import check_sides
 
 WIDTHS = (16, 16, 24, 32, 48)
+BACKGROUND_LOGIT = -2.0
 # (kernel length, dilation) of each pair of strips
 STRIPS = {"dilated": ((5, 1), (5, 2), (7, 3)), "undilated": ((5, 1), (9, 1), (19, 1))}
 
@@ -90,7 +91,7 @@ class MFLUnet(nn.Module):
     Args:
         classes: lesion classes, not counting the background.
         variant: `paper` has group norm and GELU. `fast` has batch norm, which folds away, and ReLU, and its last
-            stage stays at stride 4 without the skip from the stem.
+            stage stays at stride 4 without the skip from the stem. It also starts from weights that train faster.
         block: `dilated` strips; `undilated` strips of the same spans; a `single` dilated 7 x 7 kernel; or two `plain`
             3 x 3 convolutions in place of the whole block.
         fusion: skips are made from three `neighbours`, from a `single` stage, or are the stage itself (`none`).
@@ -140,6 +141,23 @@ class MFLUnet(nn.Module):
         self.last = stage(nn.Conv2d(w1, w0, 3, padding=1), w0, double if paper else None)
         self.head = nn.Conv2d(w0, classes, 1)
         self.side_heads = nn.ModuleList(nn.Conv2d(width, classes, 1) for width in (w1, w2, w3))
+        if not paper:
+            self._start_transparent()
+
+    @torch.no_grad()
+    def _start_transparent(self) -> None:
+        """A block has no residual path, so with torch's starting weights little of the image gets through six of them.
+        Here square depthwise kernels start near the identity, and the others keep a signal's size."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
+                if layer in (self.head, *self.side_heads):
+                    layer.bias.fill_(BACKGROUND_LOGIT)
+                    continue
+                layer.bias.zero_()
+                if layer.groups == 1:
+                    nn.init.orthogonal_(layer.weight)
+                elif layer.kernel_size == (5, 5):
+                    layer.weight.mul_(0.5)[:, :, 2, 2] += 1
 
     def forward(self, image: Tensor) -> Tensor | list[Tensor]:
         check_sides(image, 16)
@@ -158,7 +176,7 @@ class MFLUnet(nn.Module):
             return logits
         return [logits] + [head(decoded[index]) for index, head in enumerate(self.side_heads)]
 
-    def for_prediction(self, threshold: float, margin: float) -> nn.Module:
+    def for_prediction(self, threshold: float, margin: float, fallback: float = 1) -> nn.Module:
         """A copy that gives the same logits faster on ONNX Runtime. It has no use for the arguments."""
         faster: Any = copy.deepcopy(self).eval()
         faster.encoder[0][0] = InterleavedStem(faster.encoder[0][0])

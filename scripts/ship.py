@@ -134,13 +134,15 @@ def card(
     name: str, model: Facts, record: ModelRecord, metadata: Facts, sets: list[Facts], command: str, scores: list[Scored]
 ) -> str:
     made_for = f" It is made for DICOM modality {' or '.join(record.modalities)}." if record.modalities else ""
+    fallback = f", or is the image's best and above {record.fallback}" * (record.fallback < record.threshold)
     notes = [f"{one.title}: {note}" for one in scores for note in cautions(one.plain) + remarks(one.plain)]
     failures = [*model["failures"], "Its outlines on any other kind of image are not to be trusted."]
     parts = [
         f"# {name}",
         _wrapped(
             f"{model['task'].capitalize()}, for research.{made_for} The input is {record.size} x {record.size}, and a "
-            f"lesion counts if its score is above {record.threshold}. Its larger kernels are stored as float16."
+            f"lesion counts if its score is above {record.threshold}{fallback}. Its larger kernels are stored as "
+            "float16."
         ),
         _wrapped(f"{metadata['description']} It follows {metadata['references'][0]}"),
         f"```\nmfseg predict scans/ --model {name} --out results/\nmfseg train data/ --network {metadata['name']} "

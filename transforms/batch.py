@@ -11,10 +11,13 @@ from torch import Tensor
 
 
 class RandBatchTransform(RandomizableTransform):
-    """Draws for each image on the host, then changes the whole batch where it lies. `prob` applies per image."""
+    """Draws for each image on the host, then changes the whole batch where it lies. `prob` applies per image, and
+    the batch's `strength`, if it has one, scales every range."""
+
+    strength = 1.0
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image = data["image"]
+        image, self.strength = data["image"], data.get("strength", 1.0)
         draws = {
             name: on_device(torch.from_numpy(drawn), image.device) if isinstance(drawn, np.ndarray) else drawn
             for name, drawn in self.draw(image.shape).items()
@@ -32,7 +35,7 @@ class RandBatchTransform(RandomizableTransform):
     def spread(self, limit: float, count: int, *shape: int) -> np.ndarray:
         """Uniform within `limit` of 0, or all 0 for an image that `prob` passes over."""
         chosen = self.R.random((count, *[1] * len(shape))) < self.prob
-        return self.R.uniform(-limit, limit, (count, *shape)) * chosen
+        return self.R.uniform(-limit, limit, (count, *shape)) * (self.strength * chosen)
 
 
 def on_device(tensor: Tensor, device: torch.device) -> Tensor:

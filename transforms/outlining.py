@@ -20,15 +20,12 @@ def per_image(outputs: Tensor | Mapping[str, Tensor]) -> list[dict[str, np.ndarr
 
 
 class Outlined(Transform):
-    """Add `outlines`: for each image of a batch, the lesions in `pred` that score above `threshold`, at the size of
-    the picture that its `placement` describes."""
+    """Add `outlines`: for each image of a batch, the lesions that `decode` finds in `pred`, at the size of the
+    picture that its `placement` describes."""
 
-    def __init__(self, threshold: float, box_margin: float = 0) -> None:
-        self.threshold, self.box_margin = threshold, box_margin
+    def __init__(self, threshold: float, box_margin: float = 0, fallback: float = 1) -> None:
+        self.decoding = threshold, box_margin, fallback
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         images = zip(per_image(data["pred"]), data["placement"], strict=True)
-        return {
-            **data,
-            "outlines": [decode(outputs, placement, self.threshold, self.box_margin) for outputs, placement in images],
-        }
+        return {**data, "outlines": [decode(outputs, placement, *self.decoding) for outputs, placement in images]}

@@ -63,7 +63,7 @@ class RandWarpd(RandBatchTransform):
         points = points + self.spread(2 * self.shift, count, 1, 1, 2) @ (1, 1j)
         points = points + self.spread(2 * self.elastic, count, CONTROL_POINTS, CONTROL_POINTS, 2) @ (1, 1j)
         zoom = np.where(self.R.random((count, 1, 1)) < self.prob, self.R.uniform(*self.zoom, (count, 1, 1)), 1)
-        points = points * np.exp(1j * np.radians(self.spread(self.rotate, count, 1, 1))) / zoom
+        points = points * np.exp(1j * np.radians(self.spread(self.rotate, count, 1, 1))) / zoom**self.strength
         return {"lattice": np.stack([points.real / shape[3], points.imag / shape[2]], axis=1) * self.size}
 
     def apply(self, data: Mapping[str, Any], lattice: Tensor) -> dict[str, Tensor]:

@@ -22,16 +22,24 @@ SAME_BOX_IOU = 0.7
 SAME_MASK_SHARE = 0.5
 
 
-def decode(outputs: Mapping[str, np.ndarray], placement: Placement, threshold: float, margin: float = 0) -> Outlines:
-    """The lesions whose score is above `threshold`, best first.
+def decode(
+    outputs: Mapping[str, np.ndarray], placement: Placement, threshold: float, margin: float = 0, fallback: float = 1
+) -> Outlines:
+    """The lesions that are `passing`, best first.
 
     A detection's mask may reach past its box by `margin`, a share of the box's side, and one cell.
     """
     if "logits" in outputs:
-        lesions = _connected_parts(outputs["logits"], placement, threshold)
+        lesions = _connected_parts(outputs["logits"], placement, threshold, fallback)
     else:
-        lesions = _detections(placement, threshold, margin, **outputs)
+        lesions = _detections(placement, threshold, fallback, margin, **outputs)
     return Outlines(placement.shape, sorted(filter(None, lesions), key=lambda lesion: -lesion.score))
+
+
+def passing(scores: np.ndarray, threshold: float, fallback: float) -> list[int]:
+    """The places of the scores above `threshold`; if there are none, that of the best, if it is above `fallback`."""
+    above = np.flatnonzero(scores > threshold).tolist()
+    return [int(scores.argmax())] if not above and scores.max(initial=0) > fallback else above
 
 
 def can_decode(names: Collection[str]) -> bool:
@@ -42,19 +50,23 @@ def is_same_lesion(one: Outline, other: Outline) -> bool:
     return one.shared_area(other) >= SAME_MASK_SHARE * min(one.area, other.area)
 
 
-def _connected_parts(logits: np.ndarray, placement: Placement, threshold: float) -> Iterator[Outline | None]:
+def _connected_parts(
+    logits: np.ndarray, placement: Placement, threshold: float, fallback: float
+) -> Iterator[Outline | None]:
+    parts, scores = [], []
     for index, own in enumerate(logits):
         # Where classes compete, the strongest takes the cell.
         lead = own if len(logits) == 1 else own - np.delete(logits, index, axis=0).max(axis=0).clip(min=0)
         for cells in pieces(lead > 0, label=index + 1):
-            score = 1 / (1 + math.exp(-own[cells.window][cells.pixels].max()))
-            if score > threshold:
-                yield placement.enlarge(cells, lead, score)
+            parts.append((cells, lead))
+            scores.append(1 / (1 + math.exp(-own[cells.window][cells.pixels].max())))
+    return (placement.enlarge(*parts[kept], scores[kept]) for kept in passing(np.array(scores), threshold, fallback))
 
 
 def _detections(
     placement: Placement,
     threshold: float,
+    fallback: float,
     margin: float,
     scores: np.ndarray,
     boxes: np.ndarray,
@@ -63,7 +75,7 @@ def _detections(
 ) -> Iterator[Outline | None]:
     grid = prototypes.shape[1:]
     best = scores.max(axis=0)
-    anchors = np.flatnonzero(best > threshold)
+    anchors = passing(best, threshold, fallback)
     corners = boxes[:, anchors].T * np.array(grid[::-1] * 2)
     sized = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     taken: list[Outline] = []

@@ -31,8 +31,8 @@ UNFINISHED = (
 class ModelRecord:
     """What it takes, beside the weights, to get the masks that validation got.
 
-    `network` holds the network's class under `_target_`, and its arguments. `threshold` and `box_margin` are
-    as `decode` takes them. `seen` holds the `image_digest` of each image that the model was trained or chosen on.
+    `network` holds the network's class under `_target_`, and its arguments. `threshold`, `box_margin` and `fallback`
+    are as `decode` takes them. `seen` holds the `image_digest` of each image that the model was trained or chosen on.
     `modalities` holds the DICOM codes of the kinds of image that it was made for, if they are known.
     """
 
@@ -44,6 +44,12 @@ class ModelRecord:
     box_margin: float
     seen: list[str]
     modalities: list[str] = field(default_factory=list)
+    fallback: float = 1
+
+    @property
+    def decoding(self) -> tuple[float, float, float]:
+        """The last arguments of `decode`."""
+        return self.threshold, self.box_margin, self.fallback
 
     def caution(self, modality: str | None) -> str | None:
         if not self.modalities or modality in (*self.modalities, *UNTELLING_MODALITIES):
@@ -71,6 +77,7 @@ class ModelRecord:
             and isinstance(self.size, int)
             and self.size > 0
             and 0 <= self.threshold <= 1
+            and 0 <= self.fallback <= 1
             and 0 <= self.box_margin < math.inf
             and self.class_names
             and all(isinstance(words, list) for words in (self.class_names, self.seen, self.modalities))

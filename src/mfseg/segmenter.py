@@ -57,7 +57,7 @@ class Segmenter:
         return self.record.caution(scan.modality)
 
     def _outline(self, pixels: np.ndarray, placement: Placement) -> Outlines:
-        return decode(self.runtime(pixels), placement, self.record.threshold, self.record.box_margin)
+        return decode(self.runtime(pixels), placement, *self.record.decoding)
 
 
 def load(model: str | Path, threads: int = 1, device: str = "cpu", accurate: bool = False) -> Segmenter:

@@ -82,7 +82,8 @@ def test_predict_python_and_the_runs_own_inference_config_give_one_answer(traine
         ours, bundle = (cv2.imread(tmp_path / name / "masks" / image.name, 0) > 0 for name in ("ours", "bundle"))
         result = segment(mfseg.read(image)[0])
         assert ours.shape == (96, 144) and np.array_equal(ours, result.mask)
-        assert all(segment.record.threshold < lesion.score <= 1 for lesion in result.lesions)
+        least = segment.record.threshold if len(result.lesions) > 1 else segment.record.fallback
+        assert all(least < lesion.score <= 1 for lesion in result.lesions)
         lesion_pixels, differing = lesion_pixels + ours.sum(), differing + (ours != bundle).sum()
     assert differing < 1e-3 * lesion_pixels
 

@@ -74,7 +74,7 @@ def disc(row, column, radius):
     return np.clip(2 * (radius - np.hypot(rows - row, columns - column)), -8, 8).astype(np.float32)
 
 
-def detections(*found):
+def detections(*found, threshold=0.25, fallback=1):
     """Each is (scores by class, box in cells, mask logits)."""
     scores, boxes, masks = zip(*found, strict=True)
     outputs = {
@@ -83,7 +83,8 @@ def detections(*found):
         "coefficients": np.eye(len(found)),
         "prototypes": np.stack(masks),
     }
-    return decode({name: one.astype(np.float32) for name, one in outputs.items()}, whole(256, 256), 0.25, 0.1)
+    outputs = {name: one.astype(np.float32) for name, one in outputs.items()}
+    return decode(outputs, whole(256, 256), threshold, 0.1, fallback)
 
 
 def test_a_tight_box_cuts_nothing_off():
@@ -119,3 +120,25 @@ def test_no_detection_and_one_outside_the_image():
 def test_a_detection_is_one_piece():
     (lesion,) = detections(([0.9], (10, 10, 50, 50), np.maximum(disc(24, 24, 10), disc(45, 45, 3)))).lesions
     assert lesion.pixels.shape == (80, 80)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "fallback", "expected"),
+    [(0.2, 0.1, [0.6, 0.3]), (0.5, 0.1, [0.6]), (0.7, 0.1, [0.6]), (0.7, 0.65, []), (0.7, 1, [])],
+)
+def test_only_the_best_lesion_falls_back_and_only_if_none_passes(threshold, fallback, expected):
+    def peak(score):
+        return np.log(score / (1 - score))
+
+    found = detections(
+        ([0.3], (2, 2, 12, 12), disc(7, 7, 5)),
+        ([0.6], (30, 22, 50, 42), disc(32, 40, 10)),
+        threshold=threshold,
+        fallback=fallback,
+    )
+    assert [one.score for one in found.lesions] == pytest.approx(expected)
+    # A connected part's peak is over a half, so there each score is halfway to 1.
+    logits = np.full((1, 8, 8), -4, np.float32)
+    logits[0, 1, 1], logits[0, 5, 5] = peak(0.65), peak(0.8)
+    found = decode({"logits": logits}, whole(256, 256), (1 + threshold) / 2, 0, (1 + fallback) / 2)
+    assert [2 * one.score - 1 for one in found.lesions] == pytest.approx(expected)

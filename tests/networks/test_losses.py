@@ -34,6 +34,13 @@ def test_dice_ce_by_hand_and_against_monai():
     )
 
 
+def test_a_false_alarm_costs_only_where_the_class_is_absent():
+    logits, target = torch.logit(torch.full((2, 1, 10, 10), 0.03)), torch.zeros(2, 1, 10, 10)
+    target[0, 0, 0, 0] = 1
+    extra = SigmoidDiceCELoss(alarm_weight=0.2)(logits, target) - SigmoidDiceCELoss()(logits, target)
+    assert extra == pytest.approx(0.2 / 2 / 2, abs=1e-6)
+
+
 @pytest.mark.parametrize(("dice_on_empty", "expected"), [(False, LN2), (True, LN2 + 1 - 1 / 3)])
 def test_an_empty_image(dice_on_empty, expected):
     assert SigmoidDiceCELoss(dice_on_empty)(torch.zeros(1, 1, 2, 2), torch.zeros(1, 1, 2, 2)) == pytest.approx(expected)

@@ -45,6 +45,12 @@ def test_parameter_counts(kind, arguments, parameters):
     assert count(kind(**arguments)) == parameters
 
 
+def test_the_image_gets_through_an_untrained_fast_block():
+    network, features = MFLUnet(), torch.randn(4, 32, 16, 16)
+    assert network.encoder[4][0](features).std(dim=(0, 2, 3)).mean() > 0.3
+    assert MFLUnet(variant="paper").encoder[4][0](features).std(dim=(0, 2, 3)).mean() < 0.1
+
+
 @pytest.mark.parametrize(("kind", "arguments"), [row[:2] for row in ROWS])
 def test_every_parameter_gets_a_gradient(kind, arguments):
     network = kind(classes=2, **arguments)
@@ -158,17 +164,18 @@ def test_merged_prototype_head_is_exact_up_to_the_edges():
         torch.testing.assert_close(merged(level), nn.Sequential.forward(head, level), atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("passing", [0, 1, 2, 20])
-def test_sparse_mfanet_is_exact_wherever_it_is_read(passing):
+@pytest.mark.parametrize(("passing", "fallback"), [(0, 1), (0, 0), (1, 1), (2, 0), (20, 1)])
+def test_sparse_mfanet_is_exact_wherever_it_is_read(passing, fallback):
     network, image = lively_mfanet(), torch.rand(1, 3, 160, 224)
     for box_head, class_head in zip(network.box_heads, network.class_heads, strict=True):
         box_head[-1].bias.copy_(-torch.arange(16.0).repeat(4))
         class_head[-1].bias.zero_()
     dense = network(image)
     threshold = float(torch.cat([torch.ones(1), dense["scores"].flatten()]).topk(passing + 2).values[-2:].mean())
-    sparse = network.for_prediction(threshold, margin=0.15)(image)
+    sparse = network.for_prediction(threshold, 0.15, fallback)(image)
     kept = dense["scores"][0, 0] > threshold
     assert kept.sum() == passing
+    kept[dense["scores"].argmax()] |= fallback == 0
     torch.testing.assert_close(sparse["scores"], dense["scores"], atol=1e-4, rtol=0)
     for name in ("boxes", "coefficients"):
         torch.testing.assert_close(sparse[name][..., kept], dense[name][..., kept], atol=1e-3, rtol=0)

@@ -46,9 +46,10 @@ augmentation:
   - {_target_: mfseg.transforms.RandSharpnessd, amount: 1, prob: 0.7}
   - {_target_: mfseg.transforms.RandNoised, std: 0.04, speckle: 0.2, shading: 0.35, prob: $0.3 if @colour else 0.6}
   - {_target_: mfseg.transforms.RandMarksd, prob: 0.3, _disabled_: "@colour"}
+gentle_epochs: 0   # the last ones, with narrower augmentation
 val_interval: $max(1, @epochs // 25)
 val_tolerance: 0.02   # the latest epoch that scores within this of the highest is kept
-thresholds: [0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5]   # on a lesion's score; validation picks one
+thresholds: [0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5]   # on a lesion's score; validation picks two
 healthy_weight: 0.25                                            # what a false alarm costs there, against a missed lesion
 
 # The wiring, alike in both bundles
@@ -70,7 +71,8 @@ train:
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.train, transform: "@train::preprocessing",
             device: "@device", scratch: $@folder.path}
   normalise: $mfseg.transforms.Normalised(@normalisation)
-  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation, @train::normalise], @seed)
+  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation, @train::normalise], @seed,
+                                              @gentle_epochs)
   inferer: {_target_: SimpleInferer}
   handlers:
     - {_target_: ValidationHandler, validator: "@validate::evaluator", interval: "@val_interval"}

@@ -35,7 +35,7 @@ preprocessing:
 dataset: {_target_: Dataset, data: "$[{'case': case} for case in @evaluation.cases]", transform: "@preprocessing"}
 handlers: [$mfseg.training.ScoreWriter(@evaluation)]
 inferer: {_target_: SimpleInferer}
-postprocessing: $mfseg.transforms.Outlined(@model.record.threshold, @model.record.box_margin)
+postprocessing: $mfseg.transforms.Outlined(*@model.record.decoding)
 evaluator:
   _target_: SupervisedEvaluator
   device: "@device"

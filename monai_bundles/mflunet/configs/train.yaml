@@ -28,16 +28,16 @@ mirrored: $@suited.mirrored    # false: left and right must not be swapped
 
 batch_size: 8
 accumulation_steps: 1
-learning_rate: 0.008
+learning_rate: 0.01
 clip_norm: null
 normalisation: standard
 instances: false
 network_def: {_target_: mfseg.networks.MFLUnet, classes: $len(@data.class_names), variant: fast}
 loss:
   _target_: mfseg.networks.DeepSupervision
-  losses: [{_target_: mfseg.networks.SigmoidDiceCELoss}]
-optimizer: {_target_: mfseg.training.Muon, network: "@network", lr: "@learning_rate", weight_decay: 0.05}
-schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: cosine, warm_up: 0.03}
+  losses: [{_target_: mfseg.networks.SigmoidDiceCELoss, alarm_weight: 0.15}]
+optimizer: {_target_: mfseg.training.Muon, network: "@network", lr: "@learning_rate", weight_decay: 0.05, momentum: 0.85}
+schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: linear, warm_up: 0.03}
 average: {_target_: mfseg.training.Average, network: "@network", decay: 0.995, ramp: 300}
 augmentation:
   - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [$0.5 * @mirrored, $0.5 * (@mirrored and not @upright)],
@@ -47,9 +47,10 @@ augmentation:
   - {_target_: mfseg.transforms.RandSharpnessd, amount: 1, prob: 0.7}
   - {_target_: mfseg.transforms.RandNoised, std: 0.04, speckle: 0.2, shading: 0.35, prob: $0.3 if @colour else 0.6}
   - {_target_: mfseg.transforms.RandMarksd, prob: 0.3, _disabled_: "@colour"}
+gentle_epochs: $@epochs // 8 if @colour else 0   # the last ones, with narrower augmentation
 val_interval: $max(1, @epochs // 25)
 val_tolerance: 0.02   # the latest epoch that scores within this of the highest is kept
-thresholds: [0.5, 0.7, 0.8, 0.9, 0.95, 0.98]   # on a lesion's score; validation picks one
+thresholds: [0.5, 0.7, 0.8, 0.9, 0.95, 0.98]   # on a lesion's score; validation picks two
 healthy_weight: 0.25                           # what a false alarm costs there, against a missed lesion
 
 # The wiring, alike in both bundles
@@ -71,7 +72,8 @@ train:
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.train, transform: "@train::preprocessing",
             device: "@device", scratch: $@folder.path}
   normalise: $mfseg.transforms.Normalised(@normalisation)
-  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation, @train::normalise], @seed)
+  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation, @train::normalise], @seed,
+                                              @gentle_epochs)
   inferer: {_target_: SimpleInferer}
   handlers:
     - {_target_: ValidationHandler, validator: "@validate::evaluator", interval: "@val_interval"}

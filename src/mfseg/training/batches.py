@@ -14,17 +14,20 @@ from mfseg.training.ranks import rank, rank_count
 
 # A GPU takes as long to launch an augmentation for one batch as for many.
 IMAGES_AT_ONCE_ON_GPU = 128
+GENTLE_STRENGTH = 0.4
 
 
 class ShuffledBatches:
     """Augmented batches, all full: the last is topped up from the first. Ranks share out each epoch's cases.
 
     An epoch's batches depend only on the seed and its number, so a resumed run goes on as it would have. Attach this
-    to the trainer, for it to learn that number.
+    to the trainer, for it to learn that number. In the last `gentle_epochs`, augmentation has narrower ranges.
     """
 
-    def __init__(self, dataset: CachedCases, batch_size: int, transforms: Sequence[Callable], seed: int) -> None:
-        self.dataset, self.seed = dataset, seed
+    def __init__(
+        self, dataset: CachedCases, batch_size: int, transforms: Sequence[Callable], seed: int, gentle_epochs: int = 0
+    ) -> None:
+        self.dataset, self.seed, self.gentle_epochs = dataset, seed, gentle_epochs
         self.batch_size = min(batch_size, math.ceil(len(dataset) / rank_count()))
         self.transform = Compose(transforms)
         self.together = 1 if dataset.device.type == "cpu" else max(1, IMAGES_AT_ONCE_ON_GPU // self.batch_size)
@@ -45,8 +48,9 @@ class ShuffledBatches:
         self.transform.set_random_state(seed)
         torch.manual_seed(seed)
         order = np.resize(random.permutation(len(self.dataset)), len(self) * self.batch_size * rank_count())
+        strength = GENTLE_STRENGTH if self.epochs_left < self.gentle_epochs else 1.0
         for places in torch.from_numpy(order[rank() :: rank_count()].copy()).split(self.together * self.batch_size):
-            batches = self.transform({**self.dataset[places], "epochs_left": self.epochs_left})
+            batches = self.transform({**self.dataset[places], "epochs_left": self.epochs_left, "strength": strength})
             for image, label in zip(*(batches[key].split(self.batch_size) for key in ("image", "label")), strict=True):
                 yield {"image": image, "label": label}
 

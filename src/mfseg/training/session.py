@@ -119,7 +119,7 @@ class Session:
         logger.info("resuming after epoch %d", self.trainer.state.epoch)
 
     def _record(self) -> ModelRecord:
-        """All but the threshold. It is made before training, as the start and the data may be moved meanwhile."""
+        """All but the thresholds. It is made before training, as the start and the data may be moved meanwhile."""
         inherited = [] if self.init is None else TrainedModel(self.init).record.seen
         seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         names, modalities = self.data.class_names, self.data.modalities()
@@ -127,7 +127,7 @@ class Session:
 
     def _finish(self, record: ModelRecord, cost: dict[str, int]) -> None:
         best, path = self.history.best, self.folder.path
-        record = replace(record, threshold=best["val_threshold"])
+        record = replace(record, threshold=best["val_threshold"], fallback=best.get("val_fallback", 1))
         network = self.history.evaluator.network
         network.load_state_dict(self.history.best_weights)
         save_tensors(self.history.best_weights, path / WEIGHTS_FILE)

@@ -1,22 +1,25 @@
-"""The score that chooses the best epoch, and with it the threshold on lesions' scores."""
+"""The score that chooses the best epoch, and with it the thresholds on lesions' scores."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 from typing import Any
 
+import numpy as np
 from ignite.engine import Engine, Events
 
+from mfseg.decoding import passing
 from mfseg.metrics import Tally, selection_score, summarise, tally
 from mfseg.training.ranks import gathered
 
 
 class ValidationScore:
-    """The evaluator's key metric: `selection_score` at the best of `thresholds`, and at the lowest of equally good
-    ones. It also gives that `threshold` and the usual figures at it."""
+    """The evaluator's key metric: `selection_score` at the best pair of `thresholds`, and at the lowest of equally
+    good ones. It also gives that `fallback` and `threshold`, and the usual figures at them."""
 
     def __init__(self, thresholds: Sequence[float], healthy_weight: float) -> None:
-        self.thresholds, self.healthy_weight = sorted(thresholds), healthy_weight
-        self._tallies: dict[int, dict[float, Tally]] = {}
+        self.pairs, self.healthy_weight = list(combinations_with_replacement(sorted(thresholds), 2)), healthy_weight
+        self._tallies: dict[int, dict[tuple[float, float], Tally]] = {}
 
     def attach(self, evaluator: Engine, name: str) -> None:
         evaluator.add_event_handler(Events.EPOCH_STARTED, lambda: self._tallies.clear())
@@ -27,16 +30,17 @@ class ValidationScore:
         batch, output = evaluator.state.batch, evaluator.state.output
         for place, truth, found in zip(batch["places"], batch["truth"], output["outlines"], strict=True):
             by_count: dict[int, Tally] = {}
-            for threshold in self.thresholds:
-                kept = [lesion for lesion in found.lesions if lesion.score > threshold]
+            scores = np.array([lesion.score for lesion in found.lesions])
+            for fallback, threshold in self.pairs:
+                kept = [found.lesions[index] for index in passing(scores, threshold, fallback)]
                 if len(kept) not in by_count:
                     by_count[len(kept)] = tally(truth, replace(found, lesions=kept))
-                self._tallies.setdefault(place, {})[threshold] = by_count[len(kept)]
+                self._tallies.setdefault(place, {})[fallback, threshold] = by_count[len(kept)]
 
     def _choose(self, evaluator: Engine, name: str) -> None:
         images = {place: image for share in gathered(self._tallies) for place, image in share.items()}
-        tallies = {threshold: [images[place][threshold] for place in sorted(images)] for threshold in self.thresholds}
-        scores = {threshold: selection_score(tallies[threshold], self.healthy_weight) for threshold in tallies}
-        threshold = max(scores, key=scores.__getitem__)
-        figures = {key: value for key, value in summarise(tallies[threshold]).items() if isinstance(value, float)}
-        evaluator.state.metrics = {name: scores[threshold], "threshold": threshold, **figures}
+        tallies = {pair: [images[place][pair] for place in sorted(images)] for pair in self.pairs}
+        scores = {pair: selection_score(tallies[pair], self.healthy_weight) for pair in tallies}
+        fallback, threshold = best = max(scores, key=scores.__getitem__)
+        figures = {key: value for key, value in summarise(tallies[best]).items() if isinstance(value, float)}
+        evaluator.state.metrics = {name: scores[best], "threshold": threshold, "fallback": fallback, **figures}

@@ -81,6 +81,7 @@ augmentation:
 - _target_: mfseg.transforms.RandMarksd
   prob: 0.3
   _disabled_: '@colour'
+gentle_epochs: 0
 val_interval: $max(1, @epochs // 25)
 val_tolerance: 0.02
 thresholds:
@@ -122,7 +123,7 @@ train:
     scratch: $@folder.path
   normalise: $mfseg.transforms.Normalised(@normalisation)
   dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation,
-    @train::normalise], @seed)
+    @train::normalise], @seed, @gentle_epochs)
   inferer:
     _target_: SimpleInferer
   handlers:

@@ -20,6 +20,7 @@ augmentation:
   - {_target_: mfseg.transforms.RandColourd, brightness: 0.15, contrast: 0.2, saturation: 0.2, hue: 0.03,
      rgb_shift: 0.05, prob: 0.5}
   - {_target_: mfseg.transforms.RandNoised, std: 0.04, prob: 0.5}
+gentle_epochs: 0
 val_interval: 1
 val_tolerance: 0
 thresholds: [0.5]

@@ -20,7 +20,7 @@ upright: $@suited.upright
 mirrored: $@suited.mirrored
 batch_size: 8
 accumulation_steps: 1
-learning_rate: 0.008
+learning_rate: 0.01
 clip_norm: null
 normalisation: standard
 instances: false
@@ -32,15 +32,17 @@ loss:
   _target_: mfseg.networks.DeepSupervision
   losses:
   - _target_: mfseg.networks.SigmoidDiceCELoss
+    alarm_weight: 0.15
 optimizer:
   _target_: mfseg.training.Muon
   network: '@network'
   lr: '@learning_rate'
   weight_decay: 0.05
+  momentum: 0.85
 schedule:
   _target_: mfseg.training.Schedule
   rate: '@learning_rate'
-  shape: cosine
+  shape: linear
   warm_up: 0.03
 average:
   _target_: mfseg.training.Average
@@ -79,6 +81,7 @@ augmentation:
 - _target_: mfseg.transforms.RandMarksd
   prob: 0.3
   _disabled_: '@colour'
+gentle_epochs: $@epochs // 8 if @colour else 0
 val_interval: $max(1, @epochs // 25)
 val_tolerance: 0.02
 thresholds:
@@ -117,7 +120,7 @@ train:
     scratch: $@folder.path
   normalise: $mfseg.transforms.Normalised(@normalisation)
   dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation,
-    @train::normalise], @seed)
+    @train::normalise], @seed, @gentle_epochs)
   inferer:
     _target_: SimpleInferer
   handlers:

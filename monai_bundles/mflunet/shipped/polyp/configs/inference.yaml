@@ -21,7 +21,7 @@ dataset: {_target_: mfseg.training.Frames, dataset_dir: "@dataset_dir", output_d
           transform: "@preprocessing"}
 handlers: ["$mfseg.training.PredictionWriter(@dataset, @model.record)"]
 inferer: {_target_: SimpleInferer}
-postprocessing: $mfseg.transforms.Outlined(@model.record.threshold, @model.record.box_margin)
+postprocessing: $mfseg.transforms.Outlined(*@model.record.decoding)
 evaluator:
   _target_: SupervisedEvaluator
   device: "@device"
