@@ -53,15 +53,14 @@ models:
     data: [ddti]
     modalities: [US]
     failures:
-      - &no_healthy_thyroid It has seen no healthy thyroid, so expect false alarms on one.
+      - &no_healthy_thyroid It has seen no healthy thyroid, so expect it to outline something on one.
       - &one_thyroid_set It has not been scored on scans from outside DDTI.
   mfanet-thyroid:
     task: thyroid nodules in ultrasound
     data: [ddti]
     modalities: [US]
     failures:
-      - Some nodules get no outline at all. `--accurate` finds about half of those.
-      - It does much worse on nodules under 2% of the image, with a mean Dice of 0.51.
+      - It does much worse on nodules under 2% of the image, with a mean Dice of 0.60.
       - *no_healthy_thyroid
       - *one_thyroid_set
   mflunet-skin:
