@@ -46,7 +46,7 @@ models:
     data: [busi]
     modalities: [US]
     failures:
-      - It outlines something on more than half of healthy scans, so it cannot tell you whether there is a lesion.
+      - It outlines something on about a third of healthy scans, so it cannot tell you whether there is a lesion.
       - All of its breast scans came from one hospital, and it has not been scored on another's.
   mflunet-thyroid:
     task: thyroid nodules in ultrasound
