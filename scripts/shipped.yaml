@@ -76,7 +76,7 @@ models:
     unseen: [cvc_clinicdb]
     modalities: [ES]
     failures:
-      - It does much worse on polyps under 2% of the image, with a mean Dice of 0.63 on CVC-ClinicDB.
+      - It does much worse on polyps under 2% of the image, with a mean Dice of 0.68 on CVC-ClinicDB.
       - CVC-ClinicDB was not trained on, but was used to compare recipes, so its score may flatter.
       - Every frame that it learnt from holds a polyp, so expect false alarms along a healthy colon.
   mflunet-nuclei:
