@@ -45,7 +45,7 @@ class Neck(nn.Module):
 
 
 class MFANet(nn.Module):
-    """B x 3 x H x W in; out, by name, what `mfseg.decoding` turns into lesions.
+    """B x 3 x H x W in; out, by name, what `mfseg.inference.decoding` turns into lesions.
 
     For each of A anchors there are `scores` (B x classes x A), `boxes` (B x 4 x A: left, top, right, bottom as shares
     of the input's sides) and `coefficients` (B x 32 x A) for the `prototypes` (B x 32 x H/4 x W/4). In training mode

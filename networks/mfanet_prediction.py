@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,9 +12,6 @@ from torch.nn.utils import fuse_conv_bn_eval
 from mfseg.networks.anchors import expected_reach, relative_boxes
 from mfseg.networks.mfanet_blocks import GSConv, merged_kernels, shares
 from mfseg.networks.rewrites import InterleavedStem, convolution
-
-if TYPE_CHECKING:
-    from mfseg.networks.mfanet import MFANet
 
 # How many of its level's cells a head sees on every side.
 HALO = 2
@@ -29,7 +26,7 @@ class SparseMFANet(nn.Module):
     above `fallback`; and its prototypes within those boxes, grown by `margin` of their sides and 1.5 cells. Elsewhere
     the values mean nothing."""
 
-    def __init__(self, network: "MFANet", threshold: float, margin: float, fallback: float) -> None:
+    def __init__(self, network: Any, threshold: float, margin: float, fallback: float) -> None:
         super().__init__()
         self.network, self.threshold, self.margin = copy.deepcopy(network).eval(), threshold, margin
         self.fallback = min(fallback, threshold)

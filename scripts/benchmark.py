@@ -13,7 +13,7 @@ import torch
 
 from benchmarks import commands, label, latency, scoring, training
 from benchmarks.timing import HEADER, Setting, machine
-from mfseg.models import model_folder
+from mfseg.storage.models import model_folder
 
 GROUPS = {
     "latency": latency.on_cpu,

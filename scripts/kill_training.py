@@ -27,14 +27,14 @@ from mlflow import MlflowClient
 
 import mfseg
 from mfseg.bundles import NETWORKS
-from mfseg.files import DRAFT
-from mfseg.models import ONNX_FILE, WEIGHTS_FILE
-from mfseg.phantoms import write_phantoms
-from mfseg.runs import STATE_FILE, read_history, read_state
-from mfseg.stores import store_uri
+from mfseg.data.phantoms import write_phantoms
+from mfseg.export.trained_model import load_tensors
+from mfseg.storage.files import DRAFT
+from mfseg.storage.mlflow_store import store_uri
+from mfseg.storage.models import ONNX_FILE, WEIGHTS_FILE
+from mfseg.storage.runs import STATE_FILE, read_history, read_state
 from mfseg.training import train
 from mfseg.training.run_folder import CHECKPOINT_FILE
-from mfseg.training.weights import load_tensors
 
 TINY = {"epochs": 8, "size": 64, "batch_size": 4, "threads": 1, "device": "cpu"}
 # Each stage begins when its file is written.

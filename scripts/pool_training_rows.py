@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from mfseg.data import find_dataset, split
-from mfseg.files import write_csv
 from mfseg.geometry import fit
+from mfseg.storage.files import write_csv
 
 SIZE, VALIDATE_ONE_IN = 256, 25
 

@@ -8,8 +8,8 @@ import fnmatch
 import sys
 from typing import Any
 
-from mfseg.cli import NOT_STARTED, experiment, training_options
-from mfseg.errors import REFUSALS
+from mfseg.cli import experiment, training_options
+from mfseg.errors import NOT_STARTED, REFUSALS
 
 MFLUNET = {
     "full": {},

@@ -21,14 +21,14 @@ import yaml
 
 from mfseg import cli
 from mfseg.bundles import BUNDLES
-from mfseg.errors import REFUSALS, InputError, MfsegError
+from mfseg.errors import ALL_DONE, NOT_STARTED, REFUSALS, InputError, MfsegError
+from mfseg.evaluating.report.text import cautions, figure_text, interval_text, remarks
 from mfseg.export.bundle import draft_folder, write_bundle
 from mfseg.export.source import Source
-from mfseg.files import write_json, write_text
 from mfseg.metrics import FIGURES
-from mfseg.models import CARD_FILE, METADATA_FILE, RECORD_FILE, SHIPPED, ModelRecord
-from mfseg.report.text import cautions, figure_text, interval_text, remarks
-from mfseg.runs import read_config, read_state
+from mfseg.storage.files import write_json, write_text
+from mfseg.storage.models import CARD_FILE, METADATA_FILE, RECORD_FILE, SHIPPED, ModelRecord
+from mfseg.storage.runs import read_config, read_state
 
 FACTS = Path(__file__).with_name("shipped.yaml")
 MOST_BYTES = 15_000_000
@@ -100,7 +100,7 @@ def score(model: Path, data: Path, splits: Path | None, reports: Path, title: st
     for mode, options in (("plain", []), ("accurate", ["--accurate"])):
         out = reports / f"{data.name}-{mode}"
         words = ["evaluate", data, "--model", model, "--out", out, "--threads", 1, "--no-pictures", *options]
-        if cli.main([str(word) for word in words + (["--splits", splits] if splits else [])]) != cli.ALL_DONE:
+        if cli.main([str(word) for word in words + (["--splits", splits] if splits else [])]) != ALL_DONE:
             raise InputError(data, "not all of it could be scored, so nothing was shipped")
         summaries.append(json.loads((out / "summary.json").read_bytes()))
     return Scored(title, *summaries)
@@ -215,9 +215,9 @@ def main(argv: list[str] | None = None) -> int:
             out = ship(args.name, args.run, args.data, facts, args.bundles, reports, args.init)
     except REFUSALS as error:
         print(f"ship: {error}", file=sys.stderr)
-        return cli.NOT_STARTED
+        return NOT_STARTED
     print(f"{out}: {folder_bytes(out):,} bytes; all shipped: {shipped_bytes(args.bundles):,} of {MOST_BYTES:,}")
-    return cli.ALL_DONE
+    return ALL_DONE
 
 
 if __name__ == "__main__":

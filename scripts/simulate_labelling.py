@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import mean, stdev
 
 from mfseg.data import Dataset, Splits, find_dataset, split
-from mfseg.label.choosing import Chooser
 from mfseg.label.fine_tuning import FineTuning
+from mfseg.label.sample_selection import Chooser
 from mfseg.label.served import Served
 from mfseg.label.studies import FINAL, LABELS, Studies
 from mfseg.metrics import summarise, tally

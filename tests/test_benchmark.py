@@ -6,7 +6,7 @@ import torch
 from monai.bundle import ConfigWorkflow
 
 from benchmarks.timing import Row, Timing
-from mfseg.phantoms import phantom
+from mfseg.data.phantoms import phantom
 from mfseg.writing import write_picture
 from peers import stock
 

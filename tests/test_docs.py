@@ -15,7 +15,7 @@ from reading.samples import dicom
 import mfseg
 from mfseg.bundles import BUNDLES
 from mfseg.cli import main
-from mfseg.phantoms import write_phantoms
+from mfseg.data.phantoms import write_phantoms
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

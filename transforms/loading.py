@@ -12,9 +12,9 @@ import torch
 from monai.transforms import Transform
 
 from mfseg.data import Dataset
+from mfseg.data.splitting.perceptual_hash import perceptual_hash
 from mfseg.geometry import fit
 from mfseg.reading import read
-from mfseg.seen import image_digest
 
 
 class LoadFramed(Transform):
@@ -43,7 +43,7 @@ class LoadCased(LoadFramed):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         frame, truth = self.dataset.load(data["case"])
-        loaded = super().__call__({**data, "image": frame, "truth": truth, "digest": image_digest(frame)})
+        loaded = super().__call__({**data, "image": frame, "truth": truth, "digest": perceptual_hash(frame)})
         small = loaded["placement"].shrink(truth, self.size)
         # Smallest on top, so that a lesion drawn inside another is not lost.
         small = replace(small, lesions=sorted(small.lesions, key=lambda lesion: lesion.area))

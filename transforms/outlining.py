@@ -7,7 +7,7 @@ import numpy as np
 from monai.transforms import Transform
 from torch import Tensor
 
-from mfseg.decoding import decode
+from mfseg.inference.decoding import decode
 
 
 def named(outputs: Tensor | Mapping[str, Tensor]) -> Mapping[str, Tensor]:

@@ -17,7 +17,7 @@ def main(
     from ignite.engine import Events
     from monai.bundle import ConfigWorkflow
 
-    from mfseg.training.start import keep_freed_memory
+    from mfseg.training.workflow.startup import keep_freed_memory
 
     # Peers get this too.
     keep_freed_memory()

@@ -16,8 +16,8 @@ from typing import Any
 
 # Imported once, and not in each child.
 import mfseg.cli.inspect
-import mfseg.comparing
-import mfseg.predicting
+import mfseg.evaluating.comparing
+import mfseg.inference.batch
 import mfseg.writing.nifti  # noqa: F401
 from mfseg.cli import main
 

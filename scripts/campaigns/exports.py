@@ -12,8 +12,8 @@ from campaigns import Trials
 from campaigns.children import command, contents, counting_steps, killer, litter
 from campaigns.refusals import into_bad_folders, unusable_models
 from mfseg.cli import main
-from mfseg.files import remove
-from mfseg.models import WEIGHTS_FILE, model_folder
+from mfseg.storage.files import remove
+from mfseg.storage.models import WEIGHTS_FILE, model_folder
 
 FILES = {"onnx": "a.onnx", "dense": "a.onnx", "ts": "a.ts", "ptl": "a.ptl", "zip": "a.zip", "folder": "a"}
 # Between these full runs, each killed export starts on what the last one left.

@@ -11,7 +11,7 @@ from reading.samples import dicom
 from campaigns import Trials
 from campaigns.children import command, contents, counting_steps, killer, litter, start
 from mfseg.reading import read
-from mfseg.writing.tables import FILES, LESIONS
+from mfseg.storage.results_tables import FILES, LESIONS
 
 
 def run(folder: Path, draw: random.Random, args: Namespace) -> Trials:

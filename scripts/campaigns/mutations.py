@@ -13,7 +13,7 @@ from reading.samples import blob
 from campaigns import Trials, samples
 from campaigns.children import command
 from mfseg.reading import read
-from mfseg.writing.tables import FILES
+from mfseg.storage.results_tables import FILES
 
 BATCH = 25
 # Of the count.

@@ -14,7 +14,7 @@ from reading.samples import dicom, loop
 
 from campaigns import Trials
 from campaigns.children import at_each_step, command, contents, full_disk, litter, start, unprivileged
-from mfseg.models import ONNX_FILE, RECORD_FILE, RECORD_KEY
+from mfseg.storage.models import ONNX_FILE, RECORD_FILE, RECORD_KEY
 
 
 def run(folder: Path, draw: random.Random, args: Namespace) -> Trials:

@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mfseg.inference.segmenter import load
     from mfseg.reading import read
-    from mfseg.segmenter import load
 
 __all__ = ["load", "read"]
 __version__ = "0.1.0"
@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
-_HOMES = {"read": "mfseg.reading", "load": "mfseg.segmenter"}
+_HOMES = {"read": "mfseg.reading", "load": "mfseg.inference.segmenter"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+# Exit statuses
+ALL_DONE, SOME_FAILED, NOT_STARTED, INTERRUPTED = 0, 1, 2, 130
+
 
 class MfsegError(Exception):
     """Something that the user can put right."""

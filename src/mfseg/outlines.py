@@ -54,10 +54,14 @@ def pieces(pixels: np.ndarray, top: int = 0, left: int = 0, label: int = 1) -> I
 
 @dataclass(frozen=True, eq=False)
 class Outlines:
-    """Lesions in an image of `shape`. They may touch or overlap; in a map, the earlier one lies on top."""
+    """Lesions in an image of `shape`. They may touch or overlap; in a map, the earlier one lies on top.
+
+    `ignored` holds the pixels that a drawn mask leaves undecided. They count in neither loss nor score.
+    """
 
     shape: tuple[int, int]
     lesions: Sequence[Outline] = ()
+    ignored: Outline | None = None
 
     @classmethod
     def from_class_map(cls, class_map: np.ndarray) -> "Outlines":

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mfseg.segmenter import Segmenter, load
+from mfseg.inference.segmenter import Segmenter, load
 
 
 class BatchSegmenter:

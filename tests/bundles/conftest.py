@@ -7,9 +7,9 @@ import pydicom
 import pytest
 
 import mfseg
-from mfseg import claims
 from mfseg.bundles import BUNDLES, NETWORKS
-from mfseg.phantoms import write_phantoms
+from mfseg.data.phantoms import write_phantoms
+from mfseg.storage import output_lock
 
 # As `python -m monai.bundle`, with sockets refused and none of the variables under which MLflow keeps quiet anyway.
 WATCHED = """
@@ -75,13 +75,13 @@ def no_sockets(monkeypatch):
 @pytest.fixture
 def in_use(monkeypatch):
     """Claims a file in a folder until the test ends, under the mark of another process."""
-    monkeypatch.setattr(claims, "PATIENCE", 0.01)
+    monkeypatch.setattr(output_lock, "PATIENCE", 0.01)
     with ExitStack() as held:
 
         def claim(file):
             with monkeypatch.context() as patch:
-                patch.setattr(claims, "process_mark", lambda: "other")
-                held.enter_context(claims.claimed(file.parent, [file.name]))
+                patch.setattr(output_lock, "process_mark", lambda: "other")
+                held.enter_context(output_lock.locked_output(file.parent, [file.name]))
 
         yield claim
 

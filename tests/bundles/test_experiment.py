@@ -16,14 +16,15 @@ from monai.networks import nets
 import mfseg
 from mfseg.cli import main
 from mfseg.cli.training_options import parse_settings
-from mfseg.comparing import Scoring, compare
-from mfseg.data import find_dataset, groups, split
+from mfseg.data import find_dataset, split
+from mfseg.data.phantoms import phantom
+from mfseg.data.splitting import groups
+from mfseg.data.splitting.folds import k_folds
+from mfseg.evaluating.comparing import Scoring, compare
 from mfseg.networks import MFANet, MFLUnet
-from mfseg.phantoms import phantom
-from mfseg.runs import read_state
+from mfseg.storage.runs import read_state
 from mfseg.training import History, with_plain_outputs
-from mfseg.training.experiment import Experiment
-from mfseg.training.folds import k_folds
+from mfseg.training.experiments.experiment import Experiment
 from mfseg.writing import write_picture
 
 # Exporting is most of the time that these runs take, and this network exports fastest.
@@ -136,7 +137,7 @@ def test_corrected_test_masks_are_scored_again(experiment, few, tmp_path):
     ],
 )
 def test_no_variant_gets_a_head_start_unawares(few, tmp_path, monkeypatch, capsys, other, has_seen, starts):
-    monkeypatch.setattr("mfseg.training.experiment.count_seen", lambda *_: has_seen)
+    monkeypatch.setattr("mfseg.training.experiments.experiment.count_seen", lambda *_: has_seen)
     variants = Experiment(few, tmp_path, {"plain": {}, "other": other}, {}).variants
     assert [one.settings.get("init", "own") for one in variants] == starts
     assert ("start from random weights" in capsys.readouterr().err) == (starts[0] is None)

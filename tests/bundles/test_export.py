@@ -16,11 +16,11 @@ from torch.jit.mobile import _load_for_lite_interpreter
 
 import mfseg
 from mfseg.cli import main
+from mfseg.data.phantoms import write_phantoms
 from mfseg.export import torchscript
 from mfseg.export.from_pixels import FromPixels
 from mfseg.export.source import Source
 from mfseg.geometry import fit
-from mfseg.phantoms import write_phantoms
 from mfseg.transforms.outlining import named
 
 ROOT = Path(__file__).parents[2]

@@ -15,11 +15,11 @@ import torch
 from core.limits import files_limited_to
 
 from mfseg.bundles import BUNDLES
-from mfseg.claims import claimed
 from mfseg.cli import main
 from mfseg.errors import REFUSALS, InputError, root_cause
-from mfseg.models import RECORD_FILE, WEIGHTS_FILE, shipped_models
-from mfseg.runs import read_history, read_state
+from mfseg.storage.models import RECORD_FILE, WEIGHTS_FILE, shipped_models
+from mfseg.storage.output_lock import locked_output
+from mfseg.storage.runs import read_history, read_state
 from mfseg.training import History, TrainedModel, cache, train
 
 TINY = {"epochs": 3, "size": 32, "batch_size": 4}
@@ -110,12 +110,12 @@ def test_a_read_only_folder_is_named(refusal, out, monkeypatch):
         # Only now, since Python itself may lie where other users cannot read.
         if os.getuid() == 0:
             os.setuid(NOBODY)
-        return claimed(*arguments, **keywords)
+        return locked_output(*arguments, **keywords)
 
     def check():
         assert refusal(folder) == f"mfseg: {folder}: it cannot be written (permission denied)"
 
-    monkeypatch.setattr("mfseg.training.run_folder.claimed", claim_unprivileged)
+    monkeypatch.setattr("mfseg.training.run_folder.locked_output", claim_unprivileged)
     with tempfile.TemporaryDirectory() as name:
         (folder := shutil.copytree(out, Path(name).resolve(), dirs_exist_ok=True)).chmod(0o555)
         in_a_child(check)

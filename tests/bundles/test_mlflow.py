@@ -18,13 +18,14 @@ import pytest
 from mlflow import MlflowClient
 
 import mfseg
-from mfseg.comparing import Scoring, compare
+from mfseg.evaluating.comparing import Scoring, compare
+from mfseg.export.cost import network_cost
 from mfseg.networks import MFANet, MFLUnet
-from mfseg.runs import read_state
-from mfseg.stores import store_uri
-from mfseg.training import Tracker, tracking, train
-from mfseg.training.cost import network_cost
-from mfseg.training.store import connect
+from mfseg.storage.mlflow_store import store_uri
+from mfseg.storage.runs import read_state
+from mfseg.training import Tracker, train
+from mfseg.training.tracking import tracker as tracking
+from mfseg.training.tracking.store import connect
 
 TINY = {"epochs": 2, "size": 32, "batch_size": 4}
 ROWS = [{"epoch": epoch, "seconds": epoch / 2} for epoch in (1, 2, 3)]

@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 
 from mfseg.bundles import BUNDLES
 from mfseg.errors import MfsegError, root_cause
-from mfseg.runs import read_state
+from mfseg.storage.runs import read_state
 
 # Ranks get uneven shares of MFLUnet's validation images, and there are too few of MFA-Net's to go round.
 TRAINING, VALIDATION = 4, {"mflunet": 3, "mfanet": 1}

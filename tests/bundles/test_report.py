@@ -4,10 +4,10 @@ import torch
 
 import mfseg
 from mfseg.cli import main
+from mfseg.evaluating.report.attention import Attention
 from mfseg.geometry import fit
-from mfseg.models import ONNX_FILE
 from mfseg.networks.mfanet_blocks import CBAM
-from mfseg.report.attention import Attention
+from mfseg.storage.models import ONNX_FILE
 from mfseg.training import TrainedModel
 from mfseg.transforms import normalise
 

@@ -13,12 +13,12 @@ import torch
 import yaml
 
 import mfseg
-from mfseg import models
 from mfseg.bundles import BUNDLES
 from mfseg.cli import main
+from mfseg.data.phantoms import write_phantoms
 from mfseg.errors import InputError
 from mfseg.export.source import Source
-from mfseg.phantoms import write_phantoms
+from mfseg.storage import models
 from mfseg.training import TrainedModel, train
 
 FACTS = yaml.safe_load(ship.FACTS.read_bytes())

@@ -14,7 +14,7 @@ from torch.nn.utils import parameters_to_vector
 
 from mfseg.networks import DeepSupervision, InstanceLoss, MFANet, MFLUnet, SigmoidDiceCELoss
 from mfseg.training import Average, Plateau, Schedule, Step, adamw, prepared
-from mfseg.training.replay import Replay
+from mfseg.training.cuda_graph import CudaGraphStep
 from mfseg.training.step import changing_tensors
 
 
@@ -109,7 +109,9 @@ def test_a_replay_gives_the_plain_result_or_gives_way(capture, caplog):
         network = copy.deepcopy(start)
         trainer = trainer_of(network, [], adamw(network, 1e-4, 0))
         learn = partial(Step(Average(network, 0, 1)).learn, trainer)
-        step = Replay(learn, partial(changing_tensors, trainer), partial(capture, network)) if replayed else learn
+        step = (
+            CudaGraphStep(learn, partial(changing_tensors, trainer), partial(capture, network)) if replayed else learn
+        )
         results.append(([step(**batch) for batch in batches(8)], network.state_dict()))
     torch.testing.assert_close(*results, rtol=0, atol=0)
     assert step.failed == (capture is not faithful) == ("without a CUDA graph" in caplog.text)

@@ -22,8 +22,8 @@ from mfseg.bundles import BUNDLES
 from mfseg.cli import main
 from mfseg.errors import InputError, MfsegError
 from mfseg.export import export_onnx, onnx_file
-from mfseg.runtime import CUDA, ReplayedRuntime
-from mfseg.segmenter import Segmenter
+from mfseg.inference.runtime import CUDA, CudaGraphRuntime
+from mfseg.inference.segmenter import Segmenter
 from mfseg.training import TrainedModel, prepared
 
 
@@ -253,7 +253,7 @@ class Stuck:
 def test_fixed_buffers_give_the_plain_result_or_give_way(trained, data, capture, falls_back):
     plain = mfseg.load(trained)
     session = plain.runtime.session
-    replayed = Segmenter(ReplayedRuntime(session, lambda: capture(session), ("cpu", 0)), plain.record)
+    replayed = Segmenter(CudaGraphRuntime(session, lambda: capture(session), ("cpu", 0)), plain.record)
     for image in sorted((data / "images").iterdir())[:8]:
         frame = mfseg.read(image)[0]
         assert np.array_equal(replayed(frame).mask, plain(frame).mask)

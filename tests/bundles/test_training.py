@@ -18,10 +18,10 @@ import mfseg
 from mfseg.bundles import BUNDLES, NETWORKS
 from mfseg.cli import main
 from mfseg.errors import MfsegError
-from mfseg.models import RECORD_FILE, ModelRecord
-from mfseg.stores import store_uri
+from mfseg.storage.mlflow_store import store_uri
+from mfseg.storage.models import RECORD_FILE, ModelRecord
 from mfseg.training import History, TrainedModel, cache, session, train
-from mfseg.training.store import connect
+from mfseg.training.tracking.store import connect
 
 TINY = {"epochs": 4, "size": 32, "batch_size": 4}
 

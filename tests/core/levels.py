@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from mfseg.files import write_json, write_text
-from mfseg.models import ONNX_FILE, RECORD_FILE, RECORD_KEY, ModelRecord
+from mfseg.data.splitting.perceptual_hash import perceptual_hash
 from mfseg.reading import read
-from mfseg.seen import image_digest
+from mfseg.storage.files import write_json, write_text
+from mfseg.storage.models import ONNX_FILE, RECORD_FILE, RECORD_KEY, ModelRecord
 from mfseg.writing import write_picture
 
 SIDE = 64
@@ -43,7 +43,7 @@ def narrow_dice(numbers):
 def level_run(folder, data, level, /, tested=range(8), seed=0, recipe=None, **state):
     """It was trained on the images that are not `tested`."""
     parts = {f"images/{n}.png": "test" if n in tested else "val" if n % 2 else "train" for n in range(8)}
-    seen = [image_digest(read(data / name)[0]) for name, part in parts.items() if part != "test"]
+    seen = [perceptual_hash(read(data / name)[0]) for name, part in parts.items() if part != "test"]
     record = ModelRecord({}, SIDE, "unit", ["lesion"], 0.5, 0, seen).to_json()
     write_text(folder / RECORD_FILE, record)
     model = onnx.parser.parse_model(GRAPH % level)

@@ -7,7 +7,7 @@ from core.levels import EXACT, NARROW, level_run, narrow_dice, write_steps
 
 from mfseg.cli import main
 from mfseg.data import find_dataset
-from mfseg.models import ONNX_FILE
+from mfseg.storage.models import ONNX_FILE
 from mfseg.writing import write_picture
 
 
@@ -126,7 +126,7 @@ def test_a_runs_own_scores_need_no_data_and_damaged_ones_are_named(data, tmp_pat
 
 
 def test_mlflow_runs_are_fetched_and_scored(data, tmp_path, capsys):
-    from mfseg.training.store import connect
+    from mfseg.training.tracking.store import connect
 
     uri = f"sqlite:///{tmp_path}/store.db"
     client, experiment = connect(uri, "study")

@@ -13,10 +13,10 @@ from reading.samples import dicom, region
 
 from mfseg.cli import main
 from mfseg.errors import InputError
-from mfseg.evaluating import Evaluation
-from mfseg.models import ModelRecord
+from mfseg.evaluating.evaluation import Evaluation
+from mfseg.inference.segmenter import Segmenter
 from mfseg.outlines import Outlines
-from mfseg.segmenter import Segmenter
+from mfseg.storage.models import ModelRecord
 from mfseg.writing import write_picture
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mfseg.files import replacing, unguarded, write_csv
+from mfseg.storage.files import replacing, unescaped_cell, write_csv
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -19,4 +19,4 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
 @pytest.mark.parametrize("name", ["=a", "'=a", "''-a", "'a", "a"])
 def test_a_name_reads_back_as_it_was_written(tmp_path, name):
     write_csv(tmp_path / "a.csv", ["name"], [{"name": name}])
-    assert unguarded((tmp_path / "a.csv").read_text().splitlines()[1]) == name
+    assert unescaped_cell((tmp_path / "a.csv").read_text().splitlines()[1]) == name

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from torch.nn import functional as F
 
-from mfseg.decoding import decode
 from mfseg.geometry import Placement, fit
+from mfseg.inference.decoding import decode
 from mfseg.outlines import Outlines
 
 SIDES = st.tuples(st.integers(5, 300), st.integers(5, 300))

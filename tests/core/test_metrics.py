@@ -16,10 +16,10 @@ from monai.metrics import (
 )
 
 from benchmarks.scoring import with_mfseg, with_monai
+from mfseg.data.phantoms import phantom
 from mfseg.metrics import Tally, breakdown, score_image, selection_score, summarise, tally
 from mfseg.metrics.figures import ratios, terms_of
 from mfseg.outlines import Outline, Outlines
-from mfseg.phantoms import phantom
 
 
 def drawn(row):

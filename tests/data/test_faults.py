@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mfseg.data import find_dataset, split
-from mfseg.data.pairing import without_masks
+from mfseg.data.annotations.pairing import without_masks
 from mfseg.errors import MfsegError
 
 ODD_VALUES = [None, True, -1, 10**30, 1e300, float("nan"), "", "²", "a\0b", [], [[]], [None], [1, 2, 3], {}, {"a": 1}]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from skimage.measure import points_in_poly
 
 from mfseg.data import find_dataset, split
-from mfseg.data.polygons import filled, run_length_decoded
+from mfseg.data.annotations.polygons import filled, run_length_decoded
 from mfseg.errors import InputError
 from mfseg.outlines import Outlines
 

@@ -14,8 +14,8 @@ from hypothesis.strategies import sampled_from
 from PIL import Image
 
 from mfseg.data import find_dataset
-from mfseg.data.crumbs import lesions_in
-from mfseg.data.masks import regions_of
+from mfseg.data.masks.small_components import lesions_in
+from mfseg.data.masks.values import mask_regions
 from mfseg.errors import InputError, MfsegError
 from mfseg.outlines import Outline, Outlines
 
@@ -300,7 +300,7 @@ def test_the_fingerprint_follows_content_and_not_place(tmp_path):
 @given(arrays(np.uint16, (7, 11), elements=sampled_from([0, 0, 1, 2, 300])))
 def test_regions_and_lesions_lose_no_pixel(values):
     rebuilt = np.zeros_like(values)
-    for region in regions_of(values, None):
+    for region in mask_regions(values, None):
         lesions = lesions_in(Outline(region.top, region.left, region.pixels()))
         rebuilt += Outlines(values.shape, lesions).class_map() * np.uint16(region.value)
     assert np.array_equal(rebuilt, values)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mfseg.data import find_dataset
-from mfseg.data.pairing import without_masks
+from mfseg.data.annotations.pairing import without_masks
 from mfseg.errors import InputError, MfsegError
 
 IDS = (1, 2, 10, 11)
@@ -241,7 +241,7 @@ def test_without_masks_drops_nothing_in_doubt(names):
 
 def test_the_package_needs_no_torch_and_pairing_loads_little_of_it():
     code = (
-        "import sys, mfseg.data.pairing; assert 'mfseg.data.dataset' not in sys.modules;"
+        "import sys, mfseg.data.annotations.pairing; assert 'mfseg.data.dataset' not in sys.modules;"
         "import mfseg.cli.inspect, mfseg.data.predictions; assert not {'torch', 'monai', 'mlflow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,7 +7,7 @@ from data.making import box, names, numbered, save, save_dicom, texture, with_ma
 
 from mfseg.data import find_dataset, read_predictions
 from mfseg.errors import InputError
-from mfseg.predicting import plan
+from mfseg.inference.batch import plan
 from mfseg.writing.results import write_mask
 
 

@@ -14,9 +14,9 @@ from predicting.standin import Threshold
 from reading.samples import dicom
 
 from mfseg.data import find_dataset, split
-from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
-from mfseg.predicting import plan, predict
+from mfseg.inference.batch import plan, predict
+from mfseg.reading.threads import in_threads
 from mfseg.writing.dicom_seg import _conforming_copy, _description, write_dicom_seg
 
 ODD = (47, 79)

@@ -7,8 +7,10 @@ from data.making import box, names, numbered, save, save_dicom, texture, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mfseg.data import find_dataset, groups, split
-from mfseg.data.duplicates import find_copies, thumbnail
+from mfseg.data import find_dataset, split
+from mfseg.data.splitting import groups
+from mfseg.data.splitting.duplicates import find_copies
+from mfseg.data.thumbnails import thumbnail
 from mfseg.errors import InputError
 
 LARGE = (240, 320)

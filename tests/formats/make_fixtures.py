@@ -15,11 +15,11 @@ import torch
 from torch import nn
 
 from mfseg.cli import main
-from mfseg.models import FORMAT_VERSION, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from mfseg.data.phantoms import write_phantoms
+from mfseg.export.trained_model import save_tensors
 from mfseg.networks import MFANet, MFLUnet
-from mfseg.phantoms import write_phantoms
+from mfseg.storage.models import FORMAT_VERSION, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from mfseg.training import History, train
-from mfseg.training.weights import save_tensors
 
 LIVE_CHANNELS = 8
 ADAMW = {"_target_": "mfseg.training.adamw", "network": "@network", "lr": "@learning_rate", "weight_decay": 0}

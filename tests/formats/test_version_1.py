@@ -14,7 +14,7 @@ import torch
 import mfseg
 from mfseg.bundles import NETWORKS
 from mfseg.cli import main
-from mfseg.runs import read_config, read_history, read_state
+from mfseg.storage.runs import read_config, read_history, read_state
 from mfseg.training import TrainedModel, train
 
 ARCHIVE = Path(__file__).with_name("version-1.tar.xz")

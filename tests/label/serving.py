@@ -14,7 +14,7 @@ import psutil
 import requests
 import SimpleITK
 
-from mfseg.phantoms import phantom
+from mfseg.data.phantoms import phantom
 from mfseg.writing import write_picture
 
 SHAPE = (64, 96)

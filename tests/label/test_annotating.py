@@ -17,10 +17,10 @@ from reading.samples import dicom, region
 
 import mfseg
 from mfseg.cli import main
-from mfseg.data.polygons import filled
-from mfseg.label.choosing import doubt
+from mfseg.data.annotations.polygons import filled
+from mfseg.data.phantoms import phantom
+from mfseg.label.sample_selection import doubt
 from mfseg.outlines import Outlines
-from mfseg.phantoms import phantom
 from mfseg.writing import write_picture
 
 FILES = {

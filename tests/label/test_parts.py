@@ -12,18 +12,18 @@ from reading.samples import dicom
 
 import mfseg
 from mfseg.data import find_dataset
+from mfseg.data.phantoms import phantom
+from mfseg.data.splitting.perceptual_hash import perceptual_hash
 from mfseg.errors import InputError, MfsegError
-from mfseg.label.choosing import doubt
+from mfseg.inference.segmenter import Segmenter
 from mfseg.label.corrections import read_correction
-from mfseg.label.fine_tuning import FineTuning, recipe_of
-from mfseg.label.holding_out import HELD_OUT, TRAIN, assign
+from mfseg.label.fine_tuning import FineTuning, training_settings_of
+from mfseg.label.holdout import HELD_OUT, TRAIN, assign
 from mfseg.label.outlining import outline
+from mfseg.label.sample_selection import doubt
 from mfseg.label.served import Served
 from mfseg.label.studies import Studies
-from mfseg.models import ModelRecord, shipped_models
-from mfseg.phantoms import phantom
-from mfseg.seen import image_digest
-from mfseg.segmenter import Segmenter
+from mfseg.storage.models import ModelRecord, shipped_models
 from mfseg.writing import write_picture
 from peers.stock_label import StockTask
 
@@ -70,7 +70,7 @@ def test_a_placeholder_patient_ties_nothing_and_what_the_model_has_seen_is_not_h
     dataset = labelled(tmp_path, range(10), lambda number: "someone")
     held = [image for image, part in assign(dataset, {}).items() if part == HELD_OUT]
     assert len(held) == 2
-    parts = assign(dataset, {}, [image_digest(mfseg.read(image)[0]) for image in held])
+    parts = assign(dataset, {}, [perceptual_hash(mfseg.read(image)[0]) for image in held])
     assert [parts[image] for image in held] == [TRAIN] * 2 and HELD_OUT in parts.values()
 
 
@@ -103,7 +103,10 @@ def test_labels_keep_the_meaning_of_their_numbers(tmp_path):
 
 
 def test_a_model_gives_the_config_its_network_but_no_code():
-    assert recipe_of(RECORD, "m") == ("mflunet", {"size": 64, "normalisation": "unit", "network_def#variant": "paper"})
+    assert training_settings_of(RECORD, "m") == (
+        "mflunet",
+        {"size": 64, "normalisation": "unit", "network_def#variant": "paper"},
+    )
     for change in (
         {"network": RECORD.network | {"variant": "$print(1)"}},
         {"network": RECORD.network | {"widths": [{"_target_": "print"}]}},
@@ -112,7 +115,7 @@ def test_a_model_gives_the_config_its_network_but_no_code():
         {"normalisation": "@output_dir"},
     ):
         with pytest.raises(InputError):
-            recipe_of(replace(RECORD, **change), "m")
+            training_settings_of(replace(RECORD, **change), "m")
 
 
 def first_training(folder, monkeypatch, value, *options):

@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 
 import mfseg
 from mfseg.cli import main
-from mfseg.phantoms import write_phantoms
-from mfseg.stores import store_uri
+from mfseg.data.phantoms import write_phantoms
+from mfseg.storage.mlflow_store import store_uri
 from mfseg.training import train
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from reading.samples import picture
 
+from mfseg.measuring.result import Result
 from mfseg.outlines import Outlines
-from mfseg.segmenter import Result
 from mfseg.writing import write_picture
 
 

@@ -7,11 +7,11 @@ from reading.samples import dicom, loop
 
 import mfseg
 from mfseg.cli import main
+from mfseg.inference.segmenter import Segmenter
 from mfseg.metrics import tally
-from mfseg.models import ModelRecord
 from mfseg.outlines import Outlines
 from mfseg.reading import Frame, Region
-from mfseg.segmenter import Segmenter
+from mfseg.storage.models import ModelRecord
 
 
 class Brightness:
@@ -97,7 +97,7 @@ def test_flat_and_tiny_pictures(shape, level):
 )
 def test_another_modality_is_warned_of(tmp_path, monkeypatch, capsys, modality, made_for, warns):
     segment = segmenter(Brightness(), modalities=made_for)
-    monkeypatch.setattr("mfseg.segmenter.load", lambda model, **options: segment)
+    monkeypatch.setattr("mfseg.inference.segmenter.load", lambda model, **options: segment)
     dicom(tmp_path / "a.dcm", loop(1), Modality=modality)
     assert (segment.caution(mfseg.read(tmp_path / "a.dcm")) is not None) == warns
     assert main(["predict", str(tmp_path / "a.dcm"), "--model", "any", "--out", str(tmp_path / "out")]) == 0

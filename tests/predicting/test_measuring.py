@@ -11,7 +11,7 @@ from skimage.draw import ellipse
 from skimage.measure import perimeter_crofton, regionprops
 
 from mfseg.errors import MfsegError
-from mfseg.measuring import measure, spacing_at
+from mfseg.measuring.sizes import measure, spacing_at
 from mfseg.outlines import Outline, Outlines
 from mfseg.reading import read
 

@@ -16,8 +16,8 @@ from pydicom import uid
 from reading.samples import blob, dicom, difference, encoded, item, loop, picture, region
 from skimage.measure import grid_points_in_poly
 
+from mfseg.inference.batch import Outputs, plan, predict
 from mfseg.outlines import Outline, Outlines
-from mfseg.predicting import Outputs, plan, predict
 from mfseg.reading import read
 from mfseg.writing import overlay, write_picture
 from mfseg.writing.coco import polygons

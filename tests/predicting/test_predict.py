@@ -15,7 +15,7 @@ from reading.samples import blob, dicom, encoded, loop, picture, region, video
 
 from mfseg.cli import main
 from mfseg.errors import MfsegError
-from mfseg.predicting import Job, Outputs, plan, predict
+from mfseg.inference.batch import Job, Outputs, plan, predict
 from mfseg.writing import write_picture
 from mfseg.writing.results import write_mask
 
@@ -32,7 +32,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def command(monkeypatch, out):
-    monkeypatch.setattr("mfseg.segmenter.load", lambda model, **options: Threshold())
+    monkeypatch.setattr("mfseg.inference.segmenter.load", lambda model, **options: Threshold())
     return lambda *words: main(["predict", "--model", "threshold", "--out", str(out), *map(str, words)])
 
 

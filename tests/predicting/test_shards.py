@@ -37,7 +37,7 @@ class Job:
 @pytest.fixture
 def job(tmp_path, monkeypatch):
     job = Job(tmp_path)
-    monkeypatch.setattr("mfseg.segmenter.load", lambda model, **options: job)
+    monkeypatch.setattr("mfseg.inference.segmenter.load", lambda model, **options: job)
     return job
 
 

@@ -64,7 +64,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 
 def test_a_jpeg_loads_no_heavy_library(tmp_path):
     (path := tmp_path / "a.jpg").write_bytes(encoded(picture()))
-    code = "import sys, mfseg, mfseg.predicting; mfseg.read(sys.argv[1]); print(*sys.modules)"
+    code = "import sys, mfseg, mfseg.inference.batch; mfseg.read(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True).stdout
     heavy = {"torch", "monai", "mlflow", "pydicom", "highdicom", "nibabel", "itk", "scipy", "skimage", "tifffile"}
     assert not heavy & set(loaded.split())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mfseg.errors import InputError
-from mfseg.measuring import measure
+from mfseg.measuring.sizes import measure
 from mfseg.outlines import Outlines
 from mfseg.reading import NotAnImage, find_images, read, tissue_window
 

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mfseg import __version__
-from mfseg.errors import REFUSALS
-
-ALL_DONE, SOME_FAILED, NOT_STARTED, INTERRUPTED = 0, 1, 2, 130
+from mfseg.errors import INTERRUPTED, NOT_STARTED, REFUSALS
 
 COMMANDS = {
     "demo": "train, evaluate and predict on synthetic ultrasound",

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 from mfseg.bundles import BUNDLES, NETWORKS
-from mfseg.cli import ALL_DONE
-from mfseg.errors import InputError
-from mfseg.models import SHIPPED
+from mfseg.errors import ALL_DONE, InputError
+from mfseg.storage.models import SHIPPED
 
 EXAMPLE = "mfseg bundle mflunet --out my_bundle"
 

@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from mfseg.cli import ALL_DONE, data_options
+from mfseg.cli import data_options
 from mfseg.cli.evaluate import add_scoring_arguments, use_threads
+from mfseg.errors import ALL_DONE
 
 EXAMPLE = "mfseg compare runs/first runs/second their_scores --out comparison/"
 
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mfseg.comparing import PAGE_FILE, Scoring, compare
+    from mfseg.evaluating.comparing import PAGE_FILE, Scoring, compare
 
     use_threads(args.threads)
     options = data_options.options_from(args)

@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 
 from mfseg.bundles import NETWORKS
-from mfseg.cli import ALL_DONE, main
-from mfseg.errors import InputError
+from mfseg.cli import main
+from mfseg.errors import ALL_DONE, InputError
 
 EXAMPLE = "mfseg demo --out my-demo"
 IMAGES, NEW_IMAGES = 200, 12
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mfseg.phantoms import write_phantoms
+    from mfseg.data.phantoms import write_phantoms
 
     names = (Path("mfseg-demo" + f"-{number}" * (number > 1)) for number in itertools.count(1))
     out = args.out or next(name for name in names if not name.exists())

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mfseg.cli import ALL_DONE, SOME_FAILED, data_options
-from mfseg.errors import MfsegError
+from mfseg.cli import data_options
+from mfseg.errors import ALL_DONE, SOME_FAILED, MfsegError
 
 EXAMPLE = "mfseg evaluate data/ --model runs/breast --out scores/"
 
@@ -42,11 +42,11 @@ def use_threads(count: int | None) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mfseg.claims import claimed
-    from mfseg.evaluating import Evaluation
+    from mfseg.evaluating.evaluation import Evaluation
+    from mfseg.evaluating.evaluation_results import REPORT_FILE, SUMMARY_FILE
+    from mfseg.inference.segmenter import load
     from mfseg.metrics import Tolerance
-    from mfseg.scored import REPORT_FILE, SUMMARY_FILE
-    from mfseg.segmenter import load
+    from mfseg.storage.output_lock import locked_output
 
     if args.accurate and args.model is None:
         raise MfsegError("--accurate is for --model; masks that are already made cannot be changed")
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     segment = None if args.model is None else load(args.model, device=args.device, accurate=args.accurate)
     options, record = data_options.options_from(args), segment.record if segment else None
     evaluation = Evaluation(args.data, args.splits, args.out, options, record, args.model, tolerance, args.pictures)
-    with claimed(args.out, [SUMMARY_FILE]):
+    with locked_output(args.out, [SUMMARY_FILE]):
         if segment:
             evaluation.add_model(segment)
         else:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mfseg.cli import ALL_DONE, NOT_STARTED, SOME_FAILED, training_options
-from mfseg.errors import REFUSALS, InputError, MfsegError
+from mfseg.cli import training_options
+from mfseg.errors import ALL_DONE, NOT_STARTED, REFUSALS, SOME_FAILED, InputError, MfsegError
 
 EXAMPLE = "mfseg experiment data/ --out study/ --seeds 3 --variant small --variant detector network=mfanet"
 
@@ -49,8 +49,8 @@ def conduct(args: argparse.Namespace, variants: Mapping[str, Mapping[str, Any]],
     settings = {**shared, **training_options.settings_from(args)}
     settings |= {} if args.seeds is None else {"seeds": args.seeds}
 
-    from mfseg.comparing import compare
-    from mfseg.training.experiment import COMPARISON, Experiment
+    from mfseg.evaluating.comparing import compare
+    from mfseg.training.experiments.experiment import COMPARISON, Experiment
 
     finished, failures = Experiment(args.data, args.out, variants, settings, args.folds, args.score_on).run()
     try:

@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mfseg.cli import ALL_DONE
-from mfseg.errors import InputError, MfsegError
+from mfseg.errors import ALL_DONE, InputError, MfsegError
 
 EXAMPLE = "mfseg export runs/breast --out breast.onnx"
 FORMATS = {
@@ -26,11 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mfseg.claims import claimed
-    from mfseg.files import absolute
+    from mfseg.storage.files import absolute
+    from mfseg.storage.output_lock import locked_output
 
     out = absolute(args.out)
-    with claimed(out.parent, [out.name]):
+    with locked_output(out.parent, [out.name]):
         _check_request(args, out)
         _export(args.model, out, args.dense)
     print(f"wrote {args.out}: {FORMATS[out.suffix]}, checked against {args.model}")
@@ -58,7 +57,7 @@ def _export(model: str, out: Path, dense: bool) -> None:
 
 def _check_request(args: argparse.Namespace, out: Path) -> None:
     """Before torch is imported, which takes seconds."""
-    from mfseg.models import model_folder
+    from mfseg.storage.models import model_folder
 
     if out.suffix not in FORMATS:
         raise InputError(out, f"its suffix must name the format: {CHOICES}")

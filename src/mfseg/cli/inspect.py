@@ -6,12 +6,13 @@ import tempfile
 from itertools import chain, count
 from pathlib import Path
 
-from mfseg.claims import claimed
-from mfseg.cli import ALL_DONE, SOME_FAILED, data_options
+from mfseg.cli import data_options
 from mfseg.data import Splits, find_dataset, split
-from mfseg.data.contact_sheet import contact_sheet, sample_of
-from mfseg.data.summary import summarise, summary_text
-from mfseg.files import check_outside, replacing_together, write_json
+from mfseg.data.inspection.contact_sheet import contact_sheet, sample_of
+from mfseg.data.inspection.summary import summarise, summary_text
+from mfseg.errors import ALL_DONE, SOME_FAILED
+from mfseg.storage.files import check_outside, replacing_together, write_json
+from mfseg.storage.output_lock import locked_output
 from mfseg.writing import write_picture
 
 EXAMPLE = "mfseg inspect my_scans --out checks"
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out or not args.json:
         out = args.out or Path(tempfile.mkdtemp(prefix="mfseg-inspect-"))
         summary["contact_sheet"] = str(out / SHEET_FILE)
-        with claimed(out, [SUMMARY_FILE]), replacing_together(out, SUMMARY_FILE) as draft:
+        with locked_output(out, [SUMMARY_FILE]), replacing_together(out, SUMMARY_FILE) as draft:
             write_picture(draft / SHEET_FILE, contact_sheet(dataset, sample_of(dataset)))
             if not args.splits:
                 summary["drawn_splits"] = str(out / _save_split(splits, draft, out))

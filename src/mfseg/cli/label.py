@@ -10,8 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from mfseg.bundles import NETWORKS
-from mfseg.cli import ALL_DONE
-from mfseg.errors import InputError, MfsegError
+from mfseg.errors import ALL_DONE, InputError, MfsegError
 from mfseg.label.install import check, install
 
 EXAMPLE = "mfseg label scans/ --model mflunet-breast"

@@ -5,10 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mfseg.cli import ALL_DONE
-from mfseg.errors import InputError
-from mfseg.models import CARD_FILE, METADATA_FILE, RECORD_FILE, ModelRecord, model_folder, shipped_models
-from mfseg.report.text import aligned, figure_text
+from mfseg.errors import ALL_DONE, InputError
+from mfseg.evaluating.report.text import aligned, figure_text
+from mfseg.storage.models import CARD_FILE, METADATA_FILE, RECORD_FILE, ModelRecord, model_folder, shipped_models
 
 EXAMPLE = "mfseg models mflunet-breast"
 

@@ -9,11 +9,10 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mfseg.cli import ALL_DONE, INTERRUPTED, SOME_FAILED
-from mfseg.errors import MfsegError
+from mfseg.errors import ALL_DONE, INTERRUPTED, SOME_FAILED, MfsegError
 
 if TYPE_CHECKING:
-    from mfseg.predicting import Outcome
+    from mfseg.inference.batch import Outcome
 
 EXAMPLE = "mfseg predict scans/ --model runs/breast --out results/"
 
@@ -42,8 +41,8 @@ def run(args: argparse.Namespace) -> int:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     import cv2
 
-    from mfseg.predicting import Outputs, plan, predict
-    from mfseg.segmenter import load
+    from mfseg.inference.batch import Outputs, plan, predict
+    from mfseg.inference.segmenter import load
 
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     # Unlike Python's count, OpenCV's allows for a container's quota.
@@ -80,8 +79,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _model_settings(args: argparse.Namespace) -> dict[str, Any]:
-    from mfseg.files import file_digest
-    from mfseg.models import find_onnx
+    from mfseg.storage.files import file_digest
+    from mfseg.storage.models import find_onnx
 
     return {"model": file_digest(find_onnx(args.model)), "accurate": args.accurate, "device": args.device}
 

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mfseg.cli import ALL_DONE, training_options
-from mfseg.errors import MfsegError
+from mfseg.cli import training_options
+from mfseg.errors import ALL_DONE, MfsegError
 
 EXAMPLE = "mfseg train data/ --out runs/breast --set batch_size=16"
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mfseg.data.options import DataOptions
     from mfseg.data.predictions import Predictions, read_predictions
     from mfseg.data.problems import Problem
-    from mfseg.data.splits import Splits, split
+    from mfseg.data.splitting.splits import Splits, split
 
 __all__ = [
     "Case",
@@ -34,9 +34,9 @@ _HOMES = {
     "Predictions": "predictions",
     "read_predictions": "predictions",
     "Problem": "problems",
-    "Splits": "splits",
+    "Splits": "splitting.splits",
     "find_dataset": "finding",
-    "split": "splits",
+    "split": "splitting.splits",
 }
 
 

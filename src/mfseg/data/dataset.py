@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mfseg.data.legend import Legend
+from mfseg.data.masks.legend import Legend
+from mfseg.data.masks.values import Layer
 from mfseg.data.problems import Problem
-from mfseg.data.survey import Canvas, Layer
-from mfseg.data.threads import in_threads
-from mfseg.files import file_digest
+from mfseg.data.survey import Canvas
 from mfseg.outlines import Outlines
 from mfseg.reading import Frame, Scan, read
+from mfseg.reading.threads import in_threads
+from mfseg.storage.files import file_digest
 
 _open_loop = threading.local()
 

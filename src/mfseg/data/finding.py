@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
+from mfseg.data.annotations.formats import find_layout
+from mfseg.data.annotations.mask_files import WIDESPREAD
 from mfseg.data.dataset import Case, Dataset, Record
-from mfseg.data.folders import WIDESPREAD
-from mfseg.data.layouts import find_layout
-from mfseg.data.legend import Legend, Meaning, infer_legend, parse_meaning
+from mfseg.data.masks.legend import Legend, Meaning, infer_legend, parse_meaning
 from mfseg.data.options import HELP, DataOptions
-from mfseg.data.problems import Kind, Problem, shown, some
+from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.survey import Findings, examine
-from mfseg.data.threads import in_threads
 from mfseg.errors import InputError, MfsegError
-from mfseg.files import absolute
+from mfseg.reading.threads import in_threads
+from mfseg.storage.files import absolute
 
 LOOKED_FOR = (
     "mask files named like their images (beside them, in another folder or in a folder per case), a CSV with image "
@@ -43,7 +43,7 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
     for found in findings:
         sample = found.sample
         for frame, layers in found.frames.items():
-            name = shown(sample.image, root) + (f"#{frame}" if found.canvas.frame_count > 1 else "")
+            name = relative_name(sample.image, root) + (f"#{frame}" if found.canvas.frame_count > 1 else "")
             records[Case(name, sample.image, frame)] = Record(
                 found.canvas, layers, found.thumbnails[frame], found.patient, sample.group, sample.part
             )
@@ -53,7 +53,7 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
         raise InputError(root, summary + ("" if layout.samples else f". Looked for {LOOKED_FOR}") + details)
     all_layers = [layer for record in records.values() for layer in record.layers]
     legend, odd = infer_legend(root, all_layers, meaning, options.get("classes"), layout.names)
-    cases = sorted(records, key=lambda case: (shown(case.image, root), case.frame))
+    cases = sorted(records, key=lambda case: (relative_name(case.image, root), case.frame))
     if meaning is None and "=" not in (options.get("classes") or "") and not layout.names:
         _refuse_inverted(root, list(records.values()), legend)
     problems += odd
@@ -61,7 +61,7 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
 
 
 def _repeated_masks(root: Path, findings: Sequence[Findings], settled: bool) -> list[Problem]:
-    repeats = [(shown(a, root), shown(b, root)) for found in findings for a, b in found.repeats.items()]
+    repeats = [(relative_name(a, root), relative_name(b, root)) for found in findings for a, b in found.repeats.items()]
     affected = sum(bool(found.repeats) for found in findings)
     if not settled and affected >= max(2, WIDESPREAD * len(findings)):
         raise InputError(
@@ -85,7 +85,7 @@ def _refuse_inverted(root: Path, records: Sequence[Record], legend: Legend) -> N
     if 2 * len(filling) > len(records):
         raise InputError(
             root,
-            f"{len(filling)} masks mark most of the picture, out to all four sides, such as {shown(filling[0], root)}. "
-            "If that is the background, give the lesion's value, as in --classes 0=lesion; if it is the lesion, give "
-            "--mask-values binary (or classes)",
+            f"{len(filling)} masks mark most of the picture, out to all four sides, such as "
+            f"{relative_name(filling[0], root)}. If that is the background, give the lesion's value, as in "
+            "--classes 0=lesion; if it is the lesion, give --mask-values binary (or classes)",
         )

@@ -6,24 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mfseg.data.annotations.mask_files import names_of
+from mfseg.data.annotations.matching import Match, match
+from mfseg.data.annotations.pairing import called_masks
+from mfseg.data.csv_tables import Paths
 from mfseg.data.dataset import Case, Dataset
-from mfseg.data.folders import names_of
-from mfseg.data.legend import Legend, Meaning, is_plain
-from mfseg.data.masks import value_text
-from mfseg.data.matching import Match, match
-from mfseg.data.names import Name, Words
-from mfseg.data.pairing import called_masks
-from mfseg.data.problems import Kind, Problem, shown, some
+from mfseg.data.file_names import Name, Words
+from mfseg.data.masks.legend import Legend, Meaning, is_plain
+from mfseg.data.masks.values import Layer, value_text
+from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.samples import MaskFile, Sample
-from mfseg.data.survey import FRAME_NAME, Layer, problem_of, read_layers
-from mfseg.data.tables import Paths
-from mfseg.data.threads import in_threads
+from mfseg.data.survey import FRAME_NAME, problem_of, read_layers
 from mfseg.errors import InputError, MfsegError
-from mfseg.files import absolute
 from mfseg.outlines import Outlines
 from mfseg.reading import find_images
-from mfseg.writing.layout import MASKS, grey_step
-from mfseg.writing.tables import FILES
+from mfseg.reading.threads import in_threads
+from mfseg.storage.files import absolute
+from mfseg.storage.results_folder import MASKS, grey_step
+from mfseg.storage.results_tables import FILES
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,12 @@ def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
     for mask, (candidates, _) in (matches := match(images, loose)).items():
         if exact.isdisjoint(image.path for image in candidates):
             if len(candidates) > 1:
-                fits = some(shown(image.path, dataset.root) for image in candidates)
+                fits = some(relative_name(image.path, dataset.root) for image in candidates)
                 raise InputError(mask.path, f"fits more than one image ({fits}); keep the data set's folders")
             files[candidates[0].path].append(mask)
     for found in files.values():
         if len({(mask.folders, _wording(mask, matches.get(mask))) for mask in found}) > 1:
-            rivals = some(shown(name.path, folder) for name in found)
+            rivals = some(relative_name(name.path, folder) for name in found)
             raise InputError(folder, f"holds more than one set of masks ({rivals}); give a folder with only one")
     return files
 

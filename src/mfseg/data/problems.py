@@ -30,13 +30,13 @@ class Problem:
 
     @classmethod
     def of(cls, kind: Kind, error: InputError, root: Path) -> "Problem":
-        return cls(kind, shown(error.path, root), error.cause, left_out=True)
+        return cls(kind, relative_name(error.path, root), error.cause, left_out=True)
 
     def __str__(self) -> str:
         return f"{self.file}: {self.cause}"
 
 
-def shown(path: Path, root: Path) -> str:
+def relative_name(path: Path, root: Path) -> str:
     """The path inside the data folder, or the whole path of a file outside it."""
     depth = len(root.parts)
     return "/".join(path.parts[depth:]) or "." if path.parts[:depth] == root.parts else path.as_posix()

@@ -8,28 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfseg.data.duplicates import thumbnail
-from mfseg.data.fitting import OtherShape, along_axes_of, fit
-from mfseg.data.masks import NotAMask, Region, read_mask, regions_of, value_map
-from mfseg.data.problems import Kind, Problem, shown
+from mfseg.data.masks.alignment import OtherShape, align_mask, along_axes_of
+from mfseg.data.masks.values import Layer, MaskRegion, NotAMask, mask_regions, read_mask, value_map
+from mfseg.data.problems import Kind, Problem, relative_name
 from mfseg.data.samples import Drawing, MaskFile, Sample
+from mfseg.data.thumbnails import thumbnail
 from mfseg.errors import InputError
 from mfseg.reading import open_scan, read
 from mfseg.reading.folders import image_stem
 
 SAME_LESION_IOU = 0.5
 FRAME_NAME = re.compile(r"frame_\d+")
-
-
-@dataclass(frozen=True, slots=True)
-class Layer:
-    """What one file marks on one frame. In a `drawn` layer each region is one lesion; a mask has `size` pixels."""
-
-    path: Path
-    regions: tuple[Region, ...]
-    drawn: bool = False
-    deep_picture: bool = False
-    size: int = 0
 
 
 class Canvas(NamedTuple):
@@ -62,7 +51,7 @@ def examine(root: Path, keep_repeats: bool, sample: Sample) -> Findings:
         found.patient = scan.patient_id
         layers = read_layers(root, sample, found.canvas, found.problems)
         found.thumbnails = {frame: thumbnail(scan[frame]) for frame in sorted(layers)}
-        found.problems += [Problem(Kind.NOTE, shown(sample.image, root), warning) for warning in scan.warnings]
+        found.problems += [Problem(Kind.NOTE, relative_name(sample.image, root), warning) for warning in scan.warnings]
     except InputError as error:
         # An image with one of its masks missing would teach that a lesion is background.
         found.problems.append(problem_of(error, root))
@@ -72,7 +61,7 @@ def examine(root: Path, keep_repeats: bool, sample: Sample) -> Findings:
     outlined = sum(any(layer.regions for layer in frame) for frame in layers.values())
     if 0 < outlined < len(layers) / 2:
         cause = f"has outlines on {outlined} of {len(layers)} frames; the others count as frames with no lesion"
-        found.problems.append(Problem(Kind.NOTE, shown(sample.image, root), cause))
+        found.problems.append(Problem(Kind.NOTE, relative_name(sample.image, root), cause))
     return found
 
 
@@ -89,7 +78,7 @@ def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Probl
     first = 1 if frame_count in numbers and 0 not in numbers else 0
     for source, number in zip(sample.sources, numbers, strict=True):
         if isinstance(source, Drawing):
-            stack = [Layer(source.path, tuple(map(Region.of, source.draw(shape))), drawn=True)]
+            stack = [Layer(source.path, tuple(map(MaskRegion.of, source.draw(shape))), drawn=True)]
         else:
             stack = _mask_layers(root, source, canvas, problems)
         if isinstance(source, Drawing) and source.frame is not None:
@@ -103,7 +92,7 @@ def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Probl
             raise OtherShape(source.path, f"has {len(stack)} frames and its image has {frame_count}")
     if frame_count > 1 and not first and 0 not in layers:
         cause = "has masks for single frames, whose numbers are taken to count from 0"
-        problems.append(Problem(Kind.NOTE, shown(sample.image, root), cause))
+        problems.append(Problem(Kind.NOTE, relative_name(sample.image, root), cause))
     return layers
 
 
@@ -114,14 +103,14 @@ def _mask_layers(root: Path, mask: MaskFile, canvas: Canvas, problems: list[Prob
     deep_picture = stored.dtype == np.uint16 and mask.path.suffix.lower() in (".png", ".tif", ".tiff")
     stack, change = [], None
     for frame in stored:
-        values, change = fit(value_map(frame, mask.path), mask.path, canvas.shape, canvas.orientation)
+        values, change = align_mask(value_map(frame, mask.path), mask.path, canvas.shape, canvas.orientation)
         if mask.label:
             values = (values > 0) * mask.label
         stack.append(
-            Layer(mask.path, tuple(regions_of(values, mask.path)), deep_picture=deep_picture, size=values.size)
+            Layer(mask.path, tuple(mask_regions(values, mask.path)), deep_picture=deep_picture, size=values.size)
         )
     if change:
-        problems.append(Problem(Kind.OTHER_SIZE, shown(mask.path, root), change))
+        problems.append(Problem(Kind.OTHER_SIZE, relative_name(mask.path, root), change))
     return stack
 
 
@@ -156,7 +145,7 @@ def _same_lesions(one: Layer, other: Layer) -> bool:
     return shared > SAME_LESION_IOU * (total - shared)
 
 
-def _overlap(a: Region, b: Region) -> int:
+def _overlap(a: MaskRegion, b: MaskRegion) -> int:
     top, bottom = max(a.top, b.top), min(a.top + a.shape[0], b.top + b.shape[0])
     left, right = max(a.left, b.left), min(a.left + a.shape[1], b.left + b.shape[1])
     if top >= bottom or left >= right:

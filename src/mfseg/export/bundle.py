@@ -12,14 +12,14 @@ import yaml
 
 from mfseg.bundles import BUNDLES, NETWORKS
 from mfseg.errors import InputError
-from mfseg.export.halving import halve_kernels, halved_weights
+from mfseg.export.float16 import store_kernels_as_float16, weights_as_float16
 from mfseg.export.onnx_file import save_onnx
 from mfseg.export.source import Source
 from mfseg.export.torchscript import export_torchscript
-from mfseg.files import scratch_in, write_json, write_text
-from mfseg.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
-from mfseg.runs import STATE_FILE
-from mfseg.training.weights import save_tensors
+from mfseg.export.trained_model import save_tensors
+from mfseg.storage.files import scratch_in, write_json, write_text
+from mfseg.storage.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
+from mfseg.storage.runs import STATE_FILE
 
 TORCHSCRIPT_FILE = Path("models/model.ts")
 # `monai.bundle.load` initialises a config and returns its `network_def` in whatever mode that is then in.
@@ -60,8 +60,8 @@ def write_bundle(source: Source, folder: Path, half: bool = False) -> None:
     write_text(folder / RECORD_FILE, source.record.to_json())
     weights, graph = dict(source.network.state_dict()), source.graph()
     if half:
-        weights = halved_weights(weights)
-        halve_kernels(graph)
+        weights = weights_as_float16(weights)
+        store_kernels_as_float16(graph)
     save_tensors(weights, folder / WEIGHTS_FILE)
     save_onnx(graph, folder / ONNX_FILE, source.reference)
     # Read back as a user's copy will be.

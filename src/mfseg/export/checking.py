@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mfseg.decoding import decode
+from mfseg.data.phantoms import phantom
 from mfseg.errors import MfsegError
 from mfseg.export.from_pixels import FromPixels
 from mfseg.geometry import Placement
-from mfseg.models import ModelRecord
-from mfseg.phantoms import phantom
+from mfseg.inference.decoding import decode
+from mfseg.storage.models import ModelRecord
 from mfseg.transforms.outlining import per_image
 
 # Of a logit or score, and the share of an image's pixels that may change class.

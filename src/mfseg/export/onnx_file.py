@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from torch.fx import config as fx_config
 
 from mfseg.export.checking import Reference
+from mfseg.export.float16 import has_float16_kernels
 from mfseg.export.from_pixels import FromPixels
-from mfseg.export.halving import is_halved
-from mfseg.files import replacing
-from mfseg.models import RECORD_KEY, ModelRecord
-from mfseg.segmenter import load
+from mfseg.inference.segmenter import load
+from mfseg.storage.files import replacing
+from mfseg.storage.models import RECORD_KEY, ModelRecord
 
 OPSET = 20
 
@@ -42,7 +42,7 @@ def save_onnx(model: onnx.ModelProto, path: Path, reference: Reference) -> None:
     onnx.helper.set_model_props(model, {RECORD_KEY: reference.record.to_json()})
     with replacing(path) as draft:
         draft.write_bytes(model.SerializeToString())
-        reference.check("ONNX model", load(draft).runtime, is_halved(model))
+        reference.check("ONNX model", load(draft).runtime, has_float16_kernels(model))
 
 
 def to_onnx(module: nn.Module, example: Tensor, outputs: list[str]) -> onnx.ModelProto:

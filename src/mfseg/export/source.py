@@ -13,11 +13,11 @@ import torch
 from mfseg.errors import InputError
 from mfseg.export.checking import Outputs, Reference, sample_images
 from mfseg.export.from_pixels import FromPixels
-from mfseg.models import METADATA_FILE, RECORD_FILE, find_onnx
+from mfseg.export.trained_model import TrainedModel
+from mfseg.inference.segmenter import load
 from mfseg.reading.scan import naming_faults
-from mfseg.runs import read_state
-from mfseg.segmenter import load
-from mfseg.training.weights import TrainedModel
+from mfseg.storage.models import METADATA_FILE, RECORD_FILE, find_onnx
+from mfseg.storage.runs import read_state
 from mfseg.transforms.outlining import per_image
 
 

@@ -15,8 +15,8 @@ from torch.jit.mobile import _load_for_lite_interpreter
 
 from mfseg.export.checking import Outputs, Reference
 from mfseg.export.from_pixels import FromPixels
-from mfseg.files import replacing
-from mfseg.models import RECORD_FILE
+from mfseg.storage.files import replacing
+from mfseg.storage.models import RECORD_FILE
 from mfseg.transforms.outlining import per_image
 
 LITE_SUFFIX = ".ptl"

@@ -13,9 +13,9 @@ from monailabel.interfaces.tasks.batch_infer import BatchInferTask
 
 from mfseg import __version__
 from mfseg.errors import InputError, MfsegError
-from mfseg.label.choosing import Chooser
 from mfseg.label.datastore import StudiesDatastore
 from mfseg.label.fine_tuning import FineTuning
+from mfseg.label.sample_selection import Chooser
 from mfseg.label.served import Served, listed
 from mfseg.label.server import PlainSessions, adapt
 from mfseg.label.studies import Studies, Unknown

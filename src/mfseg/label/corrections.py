@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mfseg.data.legend import Legend, Meaning
-from mfseg.data.masks import value_text
-from mfseg.data.polygons import filled
+from mfseg.data.annotations.polygons import filled
+from mfseg.data.masks.legend import Legend, Meaning
+from mfseg.data.masks.values import value_text
 from mfseg.data.samples import MaskFile, Sample
 from mfseg.data.survey import examine
 from mfseg.errors import InputError
 from mfseg.outlines import Outlines
 from mfseg.reading import Scan
 from mfseg.reading.scan import check_size_at_once
-from mfseg.writing.layout import grey_step
+from mfseg.storage.results_folder import grey_step
 from mfseg.writing.nifti import write_nifti
 
 

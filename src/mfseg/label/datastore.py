@@ -14,7 +14,6 @@ from typing import Any
 from monailabel.interfaces.datastore import Datastore
 
 from mfseg.errors import InputError, MfsegError
-from mfseg.files import replacing, spelling, write_json
 from mfseg.label.corrections import read_correction
 from mfseg.label.served import Served
 from mfseg.label.studies import FINAL, LABELS, Unknown, read_state
@@ -23,6 +22,7 @@ from mfseg.label.volumes import write_view
 from mfseg.reading import open_scan, read
 from mfseg.reading.folders import image_stem
 from mfseg.reading.formats import format_of
+from mfseg.storage.files import replacing, spelling, write_json
 from mfseg.writing.nifti import write_nifti
 
 Info = dict[str, Any]

@@ -13,20 +13,20 @@ from filelock import FileLock, Timeout
 from mfseg.bundles import NETWORKS
 from mfseg.data import Case, Dataset, find_dataset
 from mfseg.errors import InputError, MfsegError
-from mfseg.files import write_csv, write_json
+from mfseg.inference.segmenter import Segmenter, load
 from mfseg.label.corrections import read_correction
-from mfseg.label.holding_out import HELD_OUT, TRAIN, assign
+from mfseg.label.holdout import HELD_OUT, TRAIN, assign
 from mfseg.label.served import Served
 from mfseg.label.studies import read_state
 from mfseg.metrics import selection_score, tally
-from mfseg.models import WEIGHTS_FILE, ModelRecord, model_folder
 from mfseg.reading import open_scan
-from mfseg.runs import SPLITS_FILE, STATE_FILE, read_history
-from mfseg.segmenter import Segmenter, load
-from mfseg.stores import store_uri
+from mfseg.storage.files import write_csv, write_json
+from mfseg.storage.mlflow_store import store_uri
+from mfseg.storage.models import WEIGHTS_FILE, ModelRecord, model_folder
+from mfseg.storage.runs import SPLITS_FILE, STATE_FILE, read_history
 from mfseg.training import train
-from mfseg.training.store import connect
-from mfseg.training.suiting import GENERAL_MODEL
+from mfseg.training.auto_config import GENERAL_MODEL
+from mfseg.training.tracking.store import connect
 from mfseg.writing.nifti import write_nifti
 
 logger = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ class FineTuning:
         """The bundle, and the settings that make its network the served one. An ONNX file has no weights to give."""
         if old is None or (model := self.served.model) is None:
             return self.served.network, {}
-        network, settings = recipe_of(old.record, model)
+        network, settings = training_settings_of(old.record, model)
         if model == GENERAL_MODEL:
             del settings["size"]  # It was made for no images in particular, so these decide, as in `mfseg train`.
         folder = model_folder(model)
@@ -166,7 +166,7 @@ class FineTuning:
             logger.warning("MLflow was not told how run %s ended: %s", name, error)
 
 
-def recipe_of(record: ModelRecord, model: str) -> tuple[str, dict[str, Any]]:
+def training_settings_of(record: ModelRecord, model: str) -> tuple[str, dict[str, Any]]:
     """The bundle and settings of a model's network. A config is code, so only plain words and numbers go into it."""
     arguments = dict(record.network)
     package, _, network = str(arguments.pop("_target_", "")).lower().rpartition(".")

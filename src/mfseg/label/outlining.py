@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from mfseg.errors import MfsegError
+from mfseg.inference.segmenter import Segmenter
 from mfseg.label.volumes import MASK_SUFFIXES, MASK_TYPES, write_mask
+from mfseg.measuring.result import Result
 from mfseg.outlines import Outlines
 from mfseg.reading import open_scan
 from mfseg.reading.scan import check_size_at_once
-from mfseg.segmenter import Result, Segmenter
 from mfseg.writing.coco import polygons
 
 SIZES = ("unit", "area", "longest_diameter", "perpendicular_diameter")

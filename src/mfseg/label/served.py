@@ -6,9 +6,9 @@ from typing import Any
 
 from mfseg.bundles import NETWORKS
 from mfseg.errors import InputError, MfsegError
-from mfseg.files import write_json
+from mfseg.inference.segmenter import Segmenter, load
 from mfseg.label.studies import Studies, read_state
-from mfseg.segmenter import Segmenter, load
+from mfseg.storage.files import write_json
 
 
 class Served:

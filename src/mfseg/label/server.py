@@ -13,10 +13,10 @@ from monailabel.interfaces.utils.app import app_instance
 from monailabel.utils.sessions import Sessions
 
 from mfseg.errors import REFUSALS
-from mfseg.files import spelling
 from mfseg.label.guard import Guard
 from mfseg.label.studies import Unknown
 from mfseg.label.tasks import training_options
+from mfseg.storage.files import spelling
 
 router = APIRouter(
     prefix=f"{settings.MONAI_LABEL_API_STR}/train",

@@ -13,15 +13,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mfseg.data.masks import mask_likeness
-from mfseg.data.names import fold
-from mfseg.data.pairing import without_masks
+from mfseg.data.annotations.pairing import without_masks
+from mfseg.data.file_names import fold
+from mfseg.data.masks.values import mask_likeness
 from mfseg.errors import InputError, MfsegError
-from mfseg.files import replacing, spelling, write_json
 from mfseg.reading import NotAnImage, find_images, open_scan
 from mfseg.reading.folders import image_stem
 from mfseg.reading.formats import format_of
-from mfseg.writing.layout import without_results
+from mfseg.storage.files import replacing, spelling, write_json
+from mfseg.storage.results_folder import without_results
 
 logger = logging.getLogger(__name__)
 

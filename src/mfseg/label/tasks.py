@@ -14,11 +14,11 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
 
 from mfseg.errors import MfsegError
-from mfseg.files import spelling
-from mfseg.label.choosing import Chooser
 from mfseg.label.fine_tuning import SERVED, TRAINING, FineTuning
 from mfseg.label.outlining import numbered, outline
+from mfseg.label.sample_selection import Chooser
 from mfseg.label.served import Served
+from mfseg.storage.files import spelling
 
 SERVER_PID = "MFSEG_LABEL_SERVER"
 # All that a request may set, by the config's name for it. Each is a whole number, so none can be an expression.

@@ -9,12 +9,12 @@ import numpy as np
 import SimpleITK
 
 from mfseg.errors import MfsegError
-from mfseg.files import replacing
 from mfseg.reading import Scan
 from mfseg.reading.folders import image_stem
 from mfseg.reading.formats import format_of
 from mfseg.reading.frame import LPS_TO_RAS
 from mfseg.reading.scan import check_size_at_once
+from mfseg.storage.files import replacing
 from mfseg.writing import write_picture
 from mfseg.writing.nifti import affine_of, write_nifti
 

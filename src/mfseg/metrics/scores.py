@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from mfseg.errors import MfsegError
-from mfseg.measuring import longest_diameter
+from mfseg.measuring.sizes import longest_diameter
 from mfseg.metrics.boundaries import Agreement, agreement
 from mfseg.metrics.counts import Tally, class_maps, count_pixels, matches
 from mfseg.outlines import Outline, Outlines

@@ -12,7 +12,7 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB) if pixels.shape[2] == 4 else pixels[..., :3]
 
 
-def shown(values: np.ndarray) -> np.ndarray:
+def to_display(values: np.ndarray) -> np.ndarray:
     """Grey or colour values of any type, with or without alpha, as uint8 RGB."""
     values = np.atleast_3d(values)
     if values.dtype != np.uint8:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mfseg.errors import InputError
-from mfseg.reading.display import shown, upright
+from mfseg.reading.display import to_display, upright
 from mfseg.reading.scan import TOO_MANY_PIXELS, Scan
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP")
@@ -51,7 +51,7 @@ class PictureScan(Scan):
         else:
             with self._frame(index) as image:
                 values = np.array(image if image.mode[0] in "IF" else image.convert("RGBA"))
-        return upright(shown(values), self.orientation)
+        return upright(to_display(values), self.orientation)
 
     @contextmanager
     def _frame(self, index: int) -> Iterator[Image.Image]:

@@ -8,7 +8,7 @@ from PIL import Image
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from mfseg.errors import InputError
-from mfseg.reading.display import as_rgb, shown, stretch, upright, ybr_to_rgb
+from mfseg.reading.display import as_rgb, stretch, to_display, upright, ybr_to_rgb
 from mfseg.reading.scan import Scan, check_size_at_once
 
 READABLE = (
@@ -58,13 +58,13 @@ class TiffScan(Scan):
     def _displayed(self, index: int) -> np.ndarray:
         page, values = self._pages[index], self._stored(index)
         if self._palette is not None:
-            return shown(self._palette.T[None])[0][np.atleast_3d(values)[..., 0]]
+            return to_display(self._palette.T[None])[0][np.atleast_3d(values)[..., 0]]
         if page.photometric == PHOTOMETRIC.SEPARATED:
             return np.array(Image.frombytes("CMYK", self.shape[::-1], values.tobytes()).convert("RGB"))
         if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
             return ybr_to_rgb(values)
         shallow = isinstance(page.bitspersample, int) and page.bitspersample < 8
-        pixels = as_rgb(stretch(values, 0, 2**page.bitspersample - 1)) if shallow else shown(values)
+        pixels = as_rgb(stretch(values, 0, 2**page.bitspersample - 1)) if shallow else to_display(values)
         return ~pixels if page.photometric == PHOTOMETRIC.MINISWHITE else pixels
 
 

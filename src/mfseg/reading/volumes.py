@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from mfseg.errors import InputError
-from mfseg.reading.display import shown
+from mfseg.reading.display import to_display
 from mfseg.reading.frame import LPS_TO_RAS, Region, true_spacing
 from mfseg.reading.scan import Scan, check_size_at_once
 
@@ -60,7 +60,7 @@ class VolumeScan(Scan):
         return self._frames[index].copy()
 
     def _displayed(self, index: int) -> np.ndarray:
-        return shown(self._stored(index))
+        return to_display(self._stored(index))
 
     @abstractmethod
     def _voxels(self) -> np.ndarray:

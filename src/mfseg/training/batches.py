@@ -10,7 +10,7 @@ from ignite.engine import Engine, Events
 from monai.transforms import Compose
 
 from mfseg.training.cache import CachedCases
-from mfseg.training.ranks import rank, rank_count
+from mfseg.training.distributed import rank, rank_count
 
 # A GPU takes as long to launch an augmentation for one batch as for many.
 IMAGES_AT_ONCE_ON_GPU = 128

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from mfseg.data.threads import in_threads
-from mfseg.files import writing_to
+from mfseg.reading.threads import in_threads
+from mfseg.storage.files import writing_to
 from mfseg.transforms import to_unit
 from mfseg.transforms.batch import on_device
 

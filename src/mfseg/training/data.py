@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from mfseg.data import Dataset, Splits, find_dataset, split
-from mfseg.data.threads import in_threads
 from mfseg.errors import InputError
-from mfseg.models import UNTELLING_MODALITIES
 from mfseg.reading import open_scan
-from mfseg.training.configs import path_setting
+from mfseg.reading.threads import in_threads
+from mfseg.storage.config_values import path_setting
+from mfseg.storage.models import UNTELLING_MODALITIES
 
 logger = logging.getLogger(__name__)
 

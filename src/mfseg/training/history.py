@@ -10,7 +10,7 @@ from monai.engines import SupervisedEvaluator
 from torch import Tensor
 
 from mfseg.errors import MfsegError
-from mfseg.training.ranks import gathered
+from mfseg.training.distributed import all_gather
 
 
 class History:
@@ -44,7 +44,7 @@ class History:
         self._loss = self._loss + trainer.state.output["loss"]
 
     def _record(self, trainer: Any) -> None:
-        epoch, loss = trainer.state.epoch, fmean(gathered(float(self._loss))) / trainer.state.epoch_length
+        epoch, loss = trainer.state.epoch, fmean(all_gather(float(self._loss))) / trainer.state.epoch_length
         if not math.isfinite(loss):
             raise MfsegError(f"the loss became {loss} in epoch {epoch}; start a new run with a lower learning_rate")
         row = {"epoch": epoch, "train_loss": loss, "learning_rate": float(trainer.optimizer.param_groups[0]["lr"])}

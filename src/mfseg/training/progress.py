@@ -6,8 +6,8 @@ from typing import Any
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
+from mfseg.training.distributed import is_leader
 from mfseg.training.history import History
-from mfseg.training.ranks import is_leader
 
 FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 

@@ -9,13 +9,14 @@ from typing import Any
 import yaml
 
 from mfseg.bundles import BUNDLES
-from mfseg.claims import claimed
 from mfseg.errors import InputError
-from mfseg.files import check_outside, write_csv, write_json, write_text
-from mfseg.models import FORMAT_VERSION, METADATA_FILE, ModelRecord
-from mfseg.runs import CONFIG_FILE, DAMAGED, HISTORY_FILE, SPLITS_FILE, STATE_FILE, read_state
-from mfseg.training.configs import path_setting, running_workflow
-from mfseg.training.ranks import rank_count
+from mfseg.storage.config_values import path_setting
+from mfseg.storage.files import check_outside, write_csv, write_json, write_text
+from mfseg.storage.models import FORMAT_VERSION, METADATA_FILE, ModelRecord
+from mfseg.storage.output_lock import locked_output
+from mfseg.storage.runs import CONFIG_FILE, DAMAGED, HISTORY_FILE, SPLITS_FILE, STATE_FILE, read_state
+from mfseg.training.distributed import rank_count
+from mfseg.training.workflow.running_config import running_workflow
 
 CHECKPOINT_FILE = "checkpoint.pt"
 MOST_CHANGES_NAMED = 4
@@ -51,7 +52,7 @@ class RunFolder:
     @contextmanager
     def claim(self, data: Mapping[str, Any], chosen: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder for a run on the data that `data` describes, with the settings `chosen` to suit them."""
-        with claimed(self.path, [STATE_FILE], deep=True):
+        with locked_output(self.path, [STATE_FILE], deep=True):
             self.state = self._earlier_state()
             is_same_data = self.state.get("data") == data
             if (self.path / CHECKPOINT_FILE).exists():

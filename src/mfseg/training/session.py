@@ -11,21 +11,21 @@ from PIL import Image
 
 from mfseg.errors import InputError, MfsegError
 from mfseg.export import export_onnx
-from mfseg.files import replacing, write_text
-from mfseg.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
-from mfseg.runs import SPLITS_FILE, recipe_of
-from mfseg.segmenter import load
+from mfseg.export.cost import latency_ms, network_cost
+from mfseg.export.trained_model import TrainedModel, load_tensors, save_tensors
+from mfseg.inference.segmenter import load
+from mfseg.storage.files import replacing, write_text
+from mfseg.storage.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from mfseg.storage.runs import SPLITS_FILE, recipe_fingerprint
+from mfseg.training.auto_config import chosen_settings, in_words
 from mfseg.training.cache import CachedCases
-from mfseg.training.configs import network_spec, running_workflow
-from mfseg.training.cost import latency_ms, network_cost
 from mfseg.training.data import TrainingData, describe
+from mfseg.training.distributed import all_gather, is_leader, rank_count, unwrapped
 from mfseg.training.history import History
-from mfseg.training.logged_settings import logged_settings
-from mfseg.training.ranks import gathered, is_leader, rank_count, unwrapped
 from mfseg.training.run_folder import CHECKPOINT_FILE, RunFolder
-from mfseg.training.suiting import chosen_settings, in_words
-from mfseg.training.tracking import Tracker
-from mfseg.training.weights import TrainedModel, load_tensors, save_tensors
+from mfseg.training.tracking.tracker import Tracker
+from mfseg.training.workflow.logged_settings import logged_settings
+from mfseg.training.workflow.running_config import network_spec, running_workflow
 from mfseg.writing import overlay
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Session:
 
     def run(self) -> None:
         data = describe(self.data.dataset, self.data.splits)
-        if any(theirs != data for theirs in gathered(data)):
+        if any(theirs != data for theirs in all_gather(data)):
             raise MfsegError("the machines hold different data or splits; give each the same files")
         if not is_leader():
             self._resume()
@@ -103,7 +103,7 @@ class Session:
         checkpoint, optimizer = self.folder.path / CHECKPOINT_FILE, self.trainer.optimizer
         try:
             # The leader passes the checkpoint on, as other machines need not see its folder.
-            state = gathered(load_tensors(checkpoint) if is_leader() and checkpoint.exists() else None)[0]
+            state = all_gather(load_tensors(checkpoint) if is_leader() and checkpoint.exists() else None)[0]
             if state is None:
                 return
             for name, part in self._parts().items():
@@ -164,5 +164,5 @@ class Session:
         facts = {"bundle": self.folder.bundle, "device": state.device.type, "processes": rank_count()}
         facts |= {"epochs": state.max_epochs, "pretrained": self.init is not None}
         # The logged settings cannot tell which runs are repeats: those that follow the data differ between folds.
-        facts |= {"recipe_fingerprint": recipe_of(self.folder.settings)}
+        facts |= {"recipe_fingerprint": recipe_fingerprint(self.folder.settings)}
         return logged_settings(running_workflow().parser) | facts

@@ -11,8 +11,8 @@ from monai.utils import look_up_option
 from torch import Tensor
 
 from mfseg.errors import MfsegError
-from mfseg.training.average import Average
-from mfseg.training.replay import Replay
+from mfseg.training.cuda_graph import CudaGraphStep
+from mfseg.training.weight_average import Average
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -41,7 +41,7 @@ class Step:
         if trainer.amp:
             raise MfsegError("set `precision`, not the trainer's `amp`")
         if self._replay is None and self.graph and image.is_cuda and together == 1:
-            self._replay = Replay(partial(self.learn, trainer), partial(changing_tensors, trainer))
+            self._replay = CudaGraphStep(partial(self.learn, trainer), partial(changing_tensors, trainer))
         loss = (
             self._replay(image, label)
             if self._replay

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from ignite.engine import Engine, Events
 
-from mfseg.decoding import passing
+from mfseg.inference.decoding import passing
 from mfseg.metrics import Tally, selection_score, summarise, tally
-from mfseg.training.ranks import gathered
+from mfseg.training.distributed import all_gather
 
 
 class ValidationScore:
@@ -38,7 +38,7 @@ class ValidationScore:
                 self._tallies.setdefault(place, {})[fallback, threshold] = by_count[len(kept)]
 
     def _choose(self, evaluator: Engine, name: str) -> None:
-        images = {place: image for share in gathered(self._tallies) for place, image in share.items()}
+        images = {place: image for share in all_gather(self._tallies) for place, image in share.items()}
         tallies = {pair: [images[place][pair] for place in sorted(images)] for pair in self.pairs}
         scores = {pair: selection_score(tallies[pair], self.healthy_weight) for pair in tallies}
         fallback, threshold = best = max(scores, key=scores.__getitem__)

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from mfseg.errors import MfsegError
-from mfseg.files import write_json
 from mfseg.outlines import Outline, Outlines
-from mfseg.writing.layout import Job
+from mfseg.storage.files import write_json
+from mfseg.writing.jobs import Job
 
 Entry = dict[str, Any]
 

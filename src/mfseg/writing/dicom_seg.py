@@ -14,7 +14,7 @@ from pydicom.tag import Tag
 from pydicom.valuerep import DA, TM
 
 from mfseg import __version__
-from mfseg.files import replacing
+from mfseg.storage.files import replacing
 from mfseg.writing.pictures import class_colour
 
 ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")

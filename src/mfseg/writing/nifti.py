@@ -5,9 +5,9 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from mfseg.files import replacing
 from mfseg.reading import Scan
 from mfseg.reading.frame import LPS_TO_RAS
+from mfseg.storage.files import replacing
 
 
 def affine_of(scan: Scan) -> np.ndarray:

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from imagecodecs import zlibng_encode
 
-from mfseg.files import replacing
 from mfseg.outlines import Outlines
 from mfseg.reading.display import as_rgb
+from mfseg.storage.files import replacing
 
 TRUTH_COLOUR = (0, 255, 0)
 CLASS_COLOURS = ((255, 0, 255), (255, 200, 0), (0, 200, 255), (255, 70, 40), (150, 130, 255), (255, 255, 255))

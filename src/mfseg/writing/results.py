@@ -5,23 +5,22 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mfseg.errors import InputError
-from mfseg.files import scratch_in
+from mfseg.measuring.result import Result
+from mfseg.measuring.sizes import Lesion
 from mfseg.outlines import Outlines
 from mfseg.reading import Frame, NotAnImage, Scan
 from mfseg.reading.scan import check_size_at_once
+from mfseg.storage.files import scratch_in
+from mfseg.storage.results_folder import COCO, FRAME_MASK, MASKS, grey_step, tables_lock
+from mfseg.storage.results_tables import BOX, FILES, LESIONS, SIZES, Row
 from mfseg.writing.coco import Entry, coco_frame, update_coco
-from mfseg.writing.layout import COCO, FRAME_MASK, MASKS, Job, grey_step, sole_use
+from mfseg.writing.jobs import Job
 from mfseg.writing.pictures import overlay, write_picture
-from mfseg.writing.tables import FILES, LESIONS, Row, lesion_rows
 from mfseg.writing.video import video_writer
-
-if TYPE_CHECKING:
-    from mfseg.segmenter import Result
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class ResultWriter:
     outputs: Outputs
     class_names: Sequence[str]
 
-    def write(self, outcome: Outcome, scan: Scan, results: Iterable[tuple[Frame, "Result"]]) -> None:
+    def write(self, outcome: Outcome, scan: Scan, results: Iterable[tuple[Frame, Result]]) -> None:
         """Write each of `scan`'s frames as it comes, and note in `outcome` what belongs in the tables."""
         job, outputs = outcome.job, self.outputs
         if outputs.hold_all_frames:
@@ -95,7 +94,7 @@ class ResultWriter:
     def write_tables(self, outcomes: Sequence[Outcome]) -> None:
         """A table that was not asked for still loses the rows of results that have been replaced."""
         names = {outcome.job.name for outcome in outcomes}
-        with sole_use(self.out):
+        with tables_lock(self.out):
             if self.outputs.lesions or (self.out / LESIONS.file_name).exists():
                 LESIONS.update(self.out, names, (row for outcome in outcomes for row in outcome.lesions))
             if self.outputs.coco or (self.out / COCO).exists():
@@ -153,3 +152,18 @@ class ResultWriter:
             "lesions": len(outcome.lesions) if outcome.frames and self.outputs.lesions else "",
             "message": outcome.error.cause if outcome.error else "; ".join(outcome.warnings),
         }
+
+
+def lesion_rows(lesions: Sequence[Lesion], class_names: Sequence[str]) -> list[Row]:
+    return [
+        {"lesion": number, "class": class_names[lesion.label - 1], "score": round(float(lesion.score), 4)}
+        | {"unit": lesion.unit}
+        | {size: _rounded(getattr(lesion, size)) for size in SIZES}
+        | dict(zip(BOX, lesion.box, strict=True))
+        for number, lesion in enumerate(lesions, 1)
+    ]
+
+
+def _rounded(size: float) -> float:
+    """Three decimals, or four digits for what is as small as a cell."""
+    return round(size, 3) if size >= 1 else float(f"{size:.4g}")

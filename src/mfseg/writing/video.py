@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mfseg.files import replacing
+from mfseg.storage.files import replacing
 
 DEFAULT_FRAMES_PER_SECOND = 10
 LONGEST_SIDE = 4096

@@ -1,0 +1,1 @@
+"""Which annotations belong to which image: one reader for each format, chosen in `formats`."""

@@ -1,0 +1,1 @@
+"""What `mfseg inspect` shows of a data set."""

@@ -1,0 +1,1 @@
+"""From the values stored in masks to lesions and classes."""

@@ -1,0 +1,203 @@
+"""What the values in a data set's masks mean: lesion or not, a class, or the number of a lesion."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from mfseg.data.masks.small_components import lesions_in
+from mfseg.data.masks.values import COLOUR, WHITE, Layer, MaskRegion, value_text
+from mfseg.data.problems import Kind, Problem, relative_name, some
+from mfseg.errors import MfsegError
+from mfseg.outlines import Outline, Outlines
+
+ONE_CLASS = ("lesion",)
+MOST_CLASSES = 255
+MOST_LIKELY_CLASSES = 32
+MANY_LESIONS = 5
+MOST_MASKS = 0.75
+NEARLY_WHITE = range(240, WHITE + 1)
+
+
+class Meaning(StrEnum):
+    BINARY = "binary"
+    CLASSES = "classes"
+    INSTANCES = "instances"
+
+
+@dataclass(frozen=True)
+class Legend:
+    """`labels` gives the class of each mask value where the meaning is classes; other values are background."""
+
+    meaning: Meaning
+    class_names: tuple[str, ...] = ONE_CLASS
+    labels: Mapping[int, int] = field(default_factory=dict)
+
+    def outlines(self, layers: Sequence[Layer], shape: tuple[int, int]) -> Outlines:
+        lesions = [lesion for layer in layers for lesion in self._lesions(layer, shape)]
+        if len(self.class_names) > 1:
+            # The earlier lesion lies on top, and a class nested in another must stay visible.
+            lesions.sort(key=lambda lesion: lesion.area)
+        return Outlines(shape, lesions)
+
+    def _lesions(self, layer: Layer, shape: tuple[int, int]) -> Iterator[Outline]:
+        by_label: dict[int, list[Outline]] = {}
+        for region in layer.regions:
+            label = self.labels.get(region.value, 0) if self.meaning is Meaning.CLASSES else 1
+            by_label.setdefault(label, []).append(_outline(region, label))
+        if 0 in self.labels:
+            everything = Outlines(shape, [_outline(region, 1) for region in layer.regions]).class_map()
+            by_label.setdefault(self.labels[0], []).append(Outline(0, 0, everything == 0, self.labels[0]))
+        by_label.pop(0, None)
+        for label, parts in by_label.items():
+            if layer.drawn or (self.meaning is Meaning.INSTANCES and len(layer.regions) > 1):
+                yield from parts
+            elif len(parts) == 1:
+                yield from lesions_in(parts[0])
+            else:
+                yield from lesions_in(Outline(0, 0, Outlines(shape, parts).class_map() > 0, label))
+
+
+def _outline(region: MaskRegion, label: int) -> Outline:
+    return Outline(region.top, region.left, region.pixels(), label)
+
+
+def is_plain(value: int) -> bool:
+    """The usual ways to say "lesion" in a binary mask."""
+    return value in (1, 65535) or value in NEARLY_WHITE
+
+
+def parse_meaning(text: str | None) -> Meaning | None:
+    if text is not None and text not in list(Meaning):
+        raise MfsegError(f"--mask-values is {text!r}; it must be one of {', '.join(Meaning)}")
+    return None if text is None else Meaning(text)
+
+
+def infer_legend(
+    root: Path, layers: Sequence[Layer], meaning: Meaning | None, classes: str | None, names: Mapping[int, str]
+) -> tuple[Legend, list[Problem]]:
+    """`meaning` and `classes` are the user's word, and `names` the layout's; the masks decide what those leave open."""
+    layers = [layer for layer in layers if layer.regions]
+    files_with = Counter(value for layer in layers for value in {region.value for region in layer.regions})
+    problems: list[Problem] = []
+    if meaning in (Meaning.BINARY, Meaning.INSTANCES):
+        if classes and re.search("[,=]", classes):
+            raise MfsegError(f"--mask-values {meaning} makes one class, so --classes takes one name, not {classes!r}")
+        return Legend(meaning, (classes.strip(),) if classes else ONE_CLASS), problems
+    if classes and not re.search("[,=]", classes) and meaning is None:
+        legend, problems = infer_legend(root, layers, None, None, {})
+        if legend.meaning is not Meaning.CLASSES:
+            return Legend(legend.meaning, (classes.strip(),)), problems
+    if classes:
+        names = _parse_classes(classes, sorted(files_with))
+    elif len(names) == 1 and all(map(is_plain, files_with)):
+        return Legend(Meaning.BINARY, tuple(names.values())), problems
+    elif not names and not meaning and (background := _backdrop(layers, set(files_with))) is not None:
+        (value,) = set(files_with) - {background}
+        cause = f"no mask has a 0, so {value_text(background)} is taken as background and {value_text(value)} as lesion"
+        return Legend(Meaning.CLASSES, ONE_CLASS, {value: 1}), [Problem(Kind.NOTE, root.name, cause)]
+    elif not names:
+        meaning = meaning or _guess(root, layers, files_with, problems)
+        if meaning is not Meaning.CLASSES or not files_with:
+            return Legend(meaning if files_with else Meaning.BINARY), problems
+        names = {value: f"class {value_text(value)}" for value in sorted(files_with)}
+    class_names = tuple(dict.fromkeys(names.values()))
+    if len(class_names) > MOST_CLASSES:
+        raise MfsegError(f"{root}: {len(class_names)} classes is over the limit of {MOST_CLASSES}")
+    legend = Legend(Meaning.CLASSES, class_names, {value: class_names.index(name) + 1 for value, name in names.items()})
+    if 0 not in names:
+        problems += _odd(root, layers, set(files_with) - set(names), "no class has it, so it counts as background")
+    return legend, problems
+
+
+def _backdrop(layers: Sequence[Layer], values: set[int]) -> int | None:
+    """The one of two values that surrounds the other in most masks, if none has a 0: red on white, a colour map."""
+    if len(values) != 2:
+        return None
+    surrounds: Counter[int] = Counter()
+    for layer in layers:
+        area = sum(region.area for region in layer.regions)
+        if area != layer.size:
+            return None
+        surrounds.update(region.value for region in layer.regions if region.shape[0] * region.shape[1] == area)
+    return next((value for value, count in surrounds.most_common(1) if count > MOST_MASKS * len(layers)), None)
+
+
+def _guess(root: Path, layers: Sequence[Layer], files_with: Counter[int], problems: list[Problem]) -> Meaning:
+    if _is_binary(layers, set(files_with)):
+        return Meaning.BINARY
+    if any(layer.drawn for layer in layers):
+        return Meaning.CLASSES
+    regions = [region for layer in layers if len(layer.regions) > 1 for region in layer.regions]
+    whole = bool(regions) and np.mean([region.in_one_piece for region in regions]) >= 0.9
+    counts = {len(layer.regions) for layer in layers}
+    counted = whole and all(layer.regions[-1].value == len(layer.regions) for layer in layers)
+    if (
+        any("instance" in relative_name(layer.path, root).lower() for layer in layers[:1])
+        or (len(files_with) > MOST_LIKELY_CLASSES and regions)
+        or (whole and any(WHITE < value < 65535 for value in files_with))
+        or (counted and all(layer.deep_picture for layer in layers))
+        or (counted and len(counts) > 1 and max(counts) >= MANY_LESIONS)
+    ):
+        return Meaning.INSTANCES
+    rare = {value for value, count in files_with.items() if count <= max(len(layers) >= 10, len(layers) // 100)}
+    if _is_binary(layers, set(files_with) - rare):
+        cause = "the other masks are binary, so it counts as lesion (if it is a class, give --mask-values classes)"
+        problems += _odd(root, layers, {value for value in rare if not is_plain(value)}, cause)
+        return Meaning.INSTANCES if counted else Meaning.BINARY
+    if counted:
+        cause = (
+            f"the mask values {some(sorted(files_with))} are taken as classes; "
+            "if they only number the lesions of each image, give --mask-values instances"
+        )
+        problems.append(Problem(Kind.ODD_VALUES, root.name, cause))
+    return Meaning.CLASSES
+
+
+def _is_binary(layers: Sequence[Layer], values: set[int]) -> bool:
+    """Whether `values` are all ways to say "lesion": no file has two, and each is 1, white or the only colour."""
+    for layer in layers:
+        if len({WHITE if region.value in NEARLY_WHITE else region.value for region in layer.regions} & values) > 1:
+            return False
+    unusual = [value for value in values if not is_plain(value)]
+    return len(values) == 1 or not unusual or (len(unusual) == 1 and unusual[0] >= COLOUR)
+
+
+def _odd(root: Path, layers: Sequence[Layer], values: set[int], consequence: str) -> list[Problem]:
+    problems = []
+    for value in sorted(values):
+        files = list(dict.fromkeys(layer.path for layer in layers if any(r.value == value for r in layer.regions)))
+        also = f", as do {len(files) - 1} other masks" if len(files) > 1 else ""
+        cause = f"has the value {value_text(value)}{also}; {consequence}"
+        problems.append(Problem(Kind.ODD_VALUES, relative_name(files[0], root), cause))
+    return problems
+
+
+def _colour_value(digits: str) -> int:
+    return int(digits[:2], 16) if digits == digits[:2] * 3 else COLOUR + int(digits, 16)
+
+
+def _parse_classes(text: str, values: Sequence[int]) -> dict[int, str]:
+    entries = [entry.strip() for entry in text.split(",") if entry.strip()]
+    if not any("=" in entry for entry in entries):
+        if set(values) <= set(range(1, len(entries) + 1)):
+            return dict(enumerate(entries, 1))
+        if len(values) == len(entries):
+            return dict(zip(values, entries, strict=True))
+        raise MfsegError(
+            f"--classes has {len(entries)} names for the mask values {some(map(value_text, values), 10)}; "
+            f"give each name its value, as in --classes '{value_text(values[0])}={entries[0] if entries else 'lesion'}'"
+        )
+    names = {}
+    for entry in entries:
+        parsed = re.fullmatch(r"(?:#([0-9a-fA-F]{6})|(\d+))\s*=\s*(.+)", entry)
+        if parsed is None:
+            raise MfsegError(f"--classes has {entry!r} where it needs VALUE=NAME, as in 128=cyst or #ff0000=tumour")
+        colour, grey, name = parsed.groups()
+        if name.lower() != "background":
+            names[_colour_value(colour.lower()) if colour else int(grey)] = name
+    return names

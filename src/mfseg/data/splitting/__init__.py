@@ -1,0 +1,1 @@
+"""Dividing cases so that no patient, loop or copy lies on two sides."""

@@ -1,0 +1,33 @@
+"""Grouped k-fold splits."""
+
+from dataclasses import replace
+
+from mfseg.data.dataset import Case, Dataset
+from mfseg.data.splitting.groups import joined
+from mfseg.data.splitting.splits import SHARES, Splits, deal
+from mfseg.errors import InputError
+
+FEWEST_GROUPS = 2  # outside a fold: one to train on and one to validate on
+
+
+def k_folds(dataset: Dataset, splits: Splits, count: int, seed: int) -> list[Splits]:
+    """Each case is a test case in one of them. Test cases that were given, not drawn here, are in none."""
+    drawn = splits.origin.startswith("drawn")
+    cases = list(dict.fromkeys([*splits.train, *splits.val, *(splits.test if drawn else ())]))
+    groups = joined(cases, splits.related)
+    if len(groups) < max(count, 2 * FEWEST_GROUPS):
+        raise InputError(dataset.root, f"its {len(groups)} groups of related images are too few for {count} folds")
+    fold_of = deal(dataset, groups, {str(fold): 1 for fold in range(count)}, seed)
+    folds = []
+    for fold in map(str, range(count)):
+        rest = [group for group in groups if fold_of[group[0]] != fold]
+        parts = dict.fromkeys(fold_of, "test") | deal(dataset, rest, {p: SHARES[p] for p in ("train", "val")}, seed)
+        folds.append(with_parts(splits, parts))
+    return folds
+
+
+def with_parts(splits: Splits, parts: dict[Case, str]) -> Splits:
+    """`splits` with only the cases in `parts`, each in the part that it names."""
+    groups = {case: group for case, group in splits.groups.items() if case in parts}
+    train, val, test = ([case for case in groups if parts[case] == part] for part in SHARES)
+    return replace(splits, train=train, val=val, test=test, groups=groups)

@@ -1,0 +1,43 @@
+"""Runs side by side, on the same cases. It lies above the core, as it may read from MLflow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mfseg.evaluating.comparing.page import write_comparison
+from mfseg.evaluating.comparing.ranking import check_figure, rank
+from mfseg.evaluating.comparing.run_groups import run_groups_from
+from mfseg.evaluating.comparing.sources import Collector, Scoring
+from mfseg.evaluating.comparing.tables import table_text, write_tables
+from mfseg.storage.files import check_outside, replacing_together
+from mfseg.storage.output_lock import locked_output
+
+__all__ = ["PAGE_FILE", "Scoring", "compare"]
+
+PAGE_FILE = "comparison.html"
+
+
+def compare(
+    sources: Sequence[str | Path],
+    out: Path,
+    scoring: Scoring | None = None,
+    by: str = "dice_mean",
+    baseline: str | None = None,
+) -> str:
+    """Write the tables and the page to `out`, and give the table as text.
+
+    A source is a model, a folder of scores, an experiment's folder or an MLflow run. Rows are ranked `by` a figure, and
+    differences are from the row called `baseline`, or else the first given.
+    """
+    check_figure(by)
+    scoring = scoring or Scoring()
+    collector = Collector(out, scoring)
+    with locked_output(out, [PAGE_FILE]):
+        runs = collector.collect(sources)
+        folders = list(dict.fromkeys([*filter(None, [scoring.data]), *(run.scores.data for run in runs)]))
+        for folder in folders:
+            check_outside(out, folder)
+        ranking = rank(run_groups_from(runs), by, baseline, collector.remarks)
+        with replacing_together(out, PAGE_FILE) as draft:
+            write_tables(draft, ranking)
+            write_comparison(draft / PAGE_FILE, ranking, folders if scoring.pictures else [])
+    return table_text(ranking)

@@ -1,0 +1,1 @@
+"""Many trainings, over variants, seeds and folds."""

@@ -1,0 +1,1 @@
+"""Logging runs and models to MLflow."""

@@ -1,0 +1,1 @@
+"""Running a bundle's config. Nothing outside this package knows MONAI's config parser."""
