@@ -107,9 +107,9 @@ class MFANet(nn.Module):
         boxes = relative_boxes(expected_reach(distances), *image.shape[2:])
         return {"scores": class_logits.sigmoid(), "boxes": boxes, **masks}
 
-    def for_prediction(self, threshold: float, margin: float, fallback: float = 1) -> nn.Module:
+    def for_prediction(self, threshold: float, box_margin: float, fallback: float = 1) -> nn.Module:
         """A module that finds the same lesions in one image, for less work."""
-        return SparseMFANet(self, threshold, margin, fallback)
+        return SparseMFANet(self, threshold, box_margin, fallback)
 
 
 def _head(inputs: int, width: int, outputs: int, bias: float | None = None) -> nn.Sequential:

@@ -176,7 +176,7 @@ class MFLUnet(nn.Module):
             return logits
         return [logits] + [head(decoded[index]) for index, head in enumerate(self.side_heads)]
 
-    def for_prediction(self, threshold: float, margin: float, fallback: float = 1) -> nn.Module:
+    def for_prediction(self, threshold: float, box_margin: float, fallback: float = 1) -> nn.Module:
         """A copy that gives the same logits faster on ONNX Runtime. It has no use for the arguments."""
         faster: Any = copy.deepcopy(self).eval()
         faster.encoder[0][0] = InterleavedStem(faster.encoder[0][0])

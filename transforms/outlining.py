@@ -8,6 +8,7 @@ from monai.transforms import Transform
 from torch import Tensor
 
 from mfseg.inference.decoding import decode
+from mfseg.storage.models import Decoding
 
 
 def named(outputs: Tensor | Mapping[str, Tensor]) -> Mapping[str, Tensor]:
@@ -24,8 +25,8 @@ class Outlined(Transform):
     picture that its `placement` describes."""
 
     def __init__(self, threshold: float, box_margin: float = 0, fallback: float = 1) -> None:
-        self.decoding = threshold, box_margin, fallback
+        self.decoding = Decoding(threshold, box_margin, fallback)
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         images = zip(per_image(data["pred"]), data["placement"], strict=True)
-        return {**data, "outlines": [decode(outputs, placement, *self.decoding) for outputs, placement in images]}
+        return {**data, "outlines": [decode(outputs, placement, self.decoding) for outputs, placement in images]}

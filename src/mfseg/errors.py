@@ -1,5 +1,7 @@
-"""Errors whose message is fit to show a user as it stands."""
+"""Exit statuses, and the errors whose message is fit to show a user as it stands."""
 
+import os
+import sys
 from pathlib import Path
 
 # Exit statuses
@@ -22,7 +24,7 @@ class InputError(MfsegError):
         return f"{self.path}: {self.cause}"
 
     def bare(self) -> "InputError":
-        """A copy to keep: this one's traceback holds on to whatever was being read."""
+        """A copy without the traceback, which would keep in memory whatever was being read."""
         return type(self)(self.path, self.cause)
 
 
@@ -33,8 +35,23 @@ class Unwritable(OSError):
         return f"{self.filename}: it cannot be written ({str(self.strerror).lower()})"
 
 
-# Shown as one line, with no traceback. MONAI and the networks refuse a setting's value with a ValueError.
-REFUSALS = (MfsegError, OSError, ValueError)
+# What a user can put right, and is shown as one line. Any other exception is a bug, and keeps its traceback.
+REFUSALS = (MfsegError, OSError)
+TRACEBACK_VARIABLE = "MFSEG_TRACEBACK"
+BUG_NOTE = "This looks like a bug in mfseg, and not a mistake of yours. Please report it with the traceback above."
+
+
+def print_traceback_if_asked(error: BaseException) -> None:
+    """Call it where an error is about to be reduced to its message."""
+    if os.environ.get(TRACEBACK_VARIABLE, "0") not in ("", "0"):
+        import traceback
+
+        traceback.print_exception(error)
+
+
+def print_refusal(error: BaseException) -> None:
+    print_traceback_if_asked(error)
+    print(f"mfseg: {root_cause(error)}", file=sys.stderr)
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -16,6 +16,9 @@ from mfseg.reading import tissue_window
 BAND = 256  # rows enlarged at once, so that a photograph's logits never exist at its full size
 MOST_HALVINGS = 3  # by then each pixel is the mean of 64 samples
 
+Window = tuple[slice, slice]
+"""Rows and columns of a picture."""
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -61,9 +64,9 @@ class Placement:
         return Outlines((size, size), lesions)
 
 
-def fit(image: np.ndarray, size: int) -> tuple[np.ndarray, Placement]:
-    """H x W x 3 to `size` x `size` x 3."""
-    placement = Placement(image.shape[:2], *tissue_window(image))
+def fit(image: np.ndarray, size: int, window: Window | None = None) -> tuple[np.ndarray, Placement]:
+    """Stretch the `window` of an H x W x 3 picture, by default its tissue, to `size` x `size` x 3."""
+    placement = Placement(image.shape[:2], *(window or tissue_window(image)))
     pixels = np.asarray(image)[placement.rows, placement.columns]
     # A bilinear step, then halvings: nearly as smooth as averaging over areas, and several times faster.
     halvings = max(0, int(math.log2(math.sqrt(pixels.shape[0] * pixels.shape[1]) / size)))

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from mfseg.geometry import Placement, fit
 from mfseg.inference.decoding import decode
 from mfseg.outlines import Outlines
+from mfseg.storage.models import Decoding
 
 SIDES = st.tuples(st.integers(5, 300), st.integers(5, 300))
 
@@ -38,7 +39,7 @@ def test_lesions_are_the_enlarged_logits_cut_at_zero(shape, seed):
     logits = np.random.default_rng(seed).normal(-1, 1, (1, 12, 16)).astype(np.float32)
     large = F.interpolate(torch.from_numpy(logits)[None], shape, mode="bilinear")[0, 0].numpy()
     clear = np.abs(large) > 1e-3
-    assert np.array_equal(decode({"logits": logits}, whole(*shape), 0.5).class_map()[clear], large[clear] > 0)
+    assert np.array_equal(decode({"logits": logits}, whole(*shape), Decoding(0.5)).class_map()[clear], large[clear] > 0)
 
 
 @given(SIDES, st.integers(0, 1000))
@@ -54,19 +55,22 @@ def test_a_window_goes_there_and_back():
     placement, mask = Placement((90, 120), slice(10, 74), slice(40, 104)), np.zeros((90, 120), np.uint8)
     mask[10:30, 80:104] = 1
     small = placement.shrink(Outlines.from_class_map(mask), 64).class_map()
-    assert np.array_equal(decode({"logits": small[None] - np.float32(0.5)}, placement, 0.5).class_map(), mask)
+    assert np.array_equal(decode({"logits": small[None] - np.float32(0.5)}, placement, Decoding(0.5)).class_map(), mask)
 
 
 def test_a_lesion_scores_its_peak_and_weak_ones_go():
     logits = np.full((1, 8, 8), -4, np.float32)
     logits[0, 1, 1], logits[0, 5, 4:7] = 1, (1, 3, 1)
-    scores = {cut: [one.score for one in decode({"logits": logits}, whole(64, 64), cut).lesions] for cut in (0.5, 0.9)}
+    scores = {
+        cut: [one.score for one in decode({"logits": logits}, whole(64, 64), Decoding(cut)).lesions]
+        for cut in (0.5, 0.9)
+    }
     assert scores == {0.5: pytest.approx([0.9526, 0.7311], abs=1e-4), 0.9: pytest.approx([0.9526], abs=1e-4)}
 
 
 def test_the_stronger_class_takes_a_pixel():
     logits = np.array([[[3, 3, 1, -1, -1]], [[-1, 2, 2, 2, -1]]], np.float32)
-    assert decode({"logits": logits}, whole(1, 5), 0.5).class_map().tolist() == [[1, 1, 2, 2, 0]]
+    assert decode({"logits": logits}, whole(1, 5), Decoding(0.5)).class_map().tolist() == [[1, 1, 2, 2, 0]]
 
 
 def disc(row, column, radius):
@@ -84,7 +88,7 @@ def detections(*found, threshold=0.25, fallback=1):
         "prototypes": np.stack(masks),
     }
     outputs = {name: one.astype(np.float32) for name, one in outputs.items()}
-    return decode(outputs, whole(256, 256), threshold, 0.1, fallback)
+    return decode(outputs, whole(256, 256), Decoding(threshold, 0.1, fallback))
 
 
 def test_a_tight_box_cuts_nothing_off():
@@ -140,5 +144,5 @@ def test_only_the_best_lesion_falls_back_and_only_if_none_passes(threshold, fall
     # A connected part's peak is over a half, so there each score is halfway to 1.
     logits = np.full((1, 8, 8), -4, np.float32)
     logits[0, 1, 1], logits[0, 5, 5] = peak(0.65), peak(0.8)
-    found = decode({"logits": logits}, whole(256, 256), (1 + threshold) / 2, 0, (1 + fallback) / 2)
+    found = decode({"logits": logits}, whole(256, 256), Decoding((1 + threshold) / 2, 0, (1 + fallback) / 2))
     assert [2 * one.score - 1 for one in found.lesions] == pytest.approx(expected)

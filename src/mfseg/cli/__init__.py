@@ -2,12 +2,13 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from mfseg import __version__
-from mfseg.errors import INTERRUPTED, NOT_STARTED, REFUSALS
+from mfseg.errors import BUG_NOTE, INTERRUPTED, NOT_STARTED, REFUSALS, TRACEBACK_VARIABLE, print_refusal
 
 COMMANDS = {
     "demo": "train, evaluate and predict on synthetic ultrasound",
@@ -40,14 +41,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             module = import_module(f"mfseg.cli.{name}")
             module.add_arguments(command)
+            command.add_argument("--traceback", action="store_true", help="show where in the code each error arose")
             command.epilog = f"example: {module.EXAMPLE}"
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)
+    if args.traceback:
+        os.environ[TRACEBACK_VARIABLE] = "1"  # Child processes should hear of it too.
     try:
         return args.run(args)
     except REFUSALS as error:
-        print(f"mfseg: {error}", file=sys.stderr)
+        print_refusal(error)
         return NOT_STARTED
+    except Exception as error:
+        error.add_note(BUG_NOTE)
+        raise
     except KeyboardInterrupt:
         print("\nmfseg: interrupted", file=sys.stderr)
         return INTERRUPTED

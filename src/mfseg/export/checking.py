@@ -48,7 +48,7 @@ class Reference:
     def _mask(self, outputs: Outputs) -> np.ndarray:
         size = self.record.size
         whole = Placement((size, size), slice(0, size), slice(0, size))
-        return decode(outputs, whole, *self.record.decoding).class_map()
+        return decode(outputs, whole, self.record.decoding).class_map()
 
 
 def sample_images(size: int) -> Tensor:

@@ -33,7 +33,7 @@ def export_onnx(network: nn.Module, record: ModelRecord, path: Path, images: Ten
     reference = Reference(network, record, images)
     with torch.no_grad():
         if hasattr(network, "for_prediction") and not dense:
-            network = network.for_prediction(*record.decoding)
+            network = network.for_prediction(**record.decoding._asdict())
         model = to_onnx(FromPixels(network, record.normalisation), reference.pixels[:1], reference.names)
     save_onnx(model, path, reference)
 

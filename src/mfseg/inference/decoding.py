@@ -15,6 +15,7 @@ import numpy as np
 
 from mfseg.geometry import Placement
 from mfseg.outlines import Outline, Outlines, pieces
+from mfseg.storage.models import Decoding
 
 MOST_DETECTIONS = 300
 SAME_BOX_IOU = 0.7
@@ -22,24 +23,19 @@ SAME_BOX_IOU = 0.7
 SAME_MASK_SHARE = 0.5
 
 
-def decode(
-    outputs: Mapping[str, np.ndarray], placement: Placement, threshold: float, margin: float = 0, fallback: float = 1
-) -> Outlines:
-    """The lesions that are `passing`, best first.
-
-    A detection's mask may reach past its box by `margin`, a share of the box's side, and one cell.
-    """
+def decode(outputs: Mapping[str, np.ndarray], placement: Placement, decoding: Decoding) -> Outlines:
+    """The lesions whose scores count, best first."""
     if "logits" in outputs:
-        lesions = _connected_parts(outputs["logits"], placement, threshold, fallback)
+        lesions = _connected_parts(outputs["logits"], placement, decoding)
     else:
-        lesions = _detections(placement, threshold, fallback, margin, **outputs)
+        lesions = _detections(placement, decoding, **outputs)
     return Outlines(placement.shape, sorted(filter(None, lesions), key=lambda lesion: -lesion.score))
 
 
-def passing(scores: np.ndarray, threshold: float, fallback: float) -> list[int]:
-    """The places of the scores above `threshold`; if there are none, that of the best, if it is above `fallback`."""
-    above = np.flatnonzero(scores > threshold).tolist()
-    return [int(scores.argmax())] if not above and scores.max(initial=0) > fallback else above
+def passing(scores: np.ndarray, decoding: Decoding) -> list[int]:
+    """The places of the scores above the threshold; if none is, that of the best, if it is above the fallback."""
+    above = np.flatnonzero(scores > decoding.threshold).tolist()
+    return [int(scores.argmax())] if not above and scores.max(initial=0) > decoding.fallback else above
 
 
 def can_decode(names: Collection[str]) -> bool:
@@ -50,9 +46,7 @@ def is_same_lesion(one: Outline, other: Outline) -> bool:
     return one.shared_area(other) >= SAME_MASK_SHARE * min(one.area, other.area)
 
 
-def _connected_parts(
-    logits: np.ndarray, placement: Placement, threshold: float, fallback: float
-) -> Iterator[Outline | None]:
+def _connected_parts(logits: np.ndarray, placement: Placement, decoding: Decoding) -> Iterator[Outline | None]:
     parts, scores = [], []
     for index, own in enumerate(logits):
         # Where classes compete, the strongest takes the cell.
@@ -60,22 +54,20 @@ def _connected_parts(
         for cells in pieces(lead > 0, label=index + 1):
             parts.append((cells, lead))
             scores.append(1 / (1 + math.exp(-own[cells.window][cells.pixels].max())))
-    return (placement.enlarge(*parts[kept], scores[kept]) for kept in passing(np.array(scores), threshold, fallback))
+    return (placement.enlarge(*parts[kept], scores[kept]) for kept in passing(np.array(scores), decoding))
 
 
 def _detections(
     placement: Placement,
-    threshold: float,
-    fallback: float,
-    margin: float,
+    decoding: Decoding,
     scores: np.ndarray,
     boxes: np.ndarray,
     coefficients: np.ndarray,
     prototypes: np.ndarray,
 ) -> Iterator[Outline | None]:
-    grid = prototypes.shape[1:]
+    grid, margin = prototypes.shape[1:], decoding.box_margin
     best = scores.max(axis=0)
-    anchors = passing(best, threshold, fallback)
+    anchors = passing(best, decoding)
     corners = boxes[:, anchors].T * np.array(grid[::-1] * 2)
     sized = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     taken: list[Outline] = []

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from mfseg.errors import InputError, MfsegError
-from mfseg.geometry import Placement, fit
-from mfseg.inference.decoding import can_decode, decode
+from mfseg.inference.decoding import can_decode
 from mfseg.inference.runtime import Runtime, open_runtime
+from mfseg.inference.strategies import Outliner
+from mfseg.inference.strategies.single_pass import SinglePass
 from mfseg.measuring.result import Result
 from mfseg.outlines import Outlines
-from mfseg.reading import Scan
+from mfseg.reading import Scan, tissue_window
 from mfseg.reading.display import as_rgb
 from mfseg.storage.models import RECORD_KEY, ModelRecord, find_onnx
 
@@ -21,24 +22,23 @@ class Segmenter:
     def __init__(self, runtime: Runtime, record: ModelRecord, accurate: bool = False) -> None:
         self.runtime, self.record, self.accurate = runtime, record, accurate
         self.class_names = tuple(record.class_names)
+        self._outline: Outliner = SinglePass(runtime, record)
+        if accurate:
+            from mfseg.inference.strategies.test_time_augmentation import VotingViews
+
+            self._outline = VotingViews(self._outline)
 
     def __call__(self, image: np.ndarray, spacing_mm: tuple[float, float] | None = None) -> Result:
         """`image` is uint8, H x W x 3 (RGB) or H x W. A frame from `mfseg.read` brings its own scale; for any other
         array give `spacing_mm` as (row, column), or the measurements are in pixels."""
-        if self.accurate:
-            from mfseg.inference.strategies.test_time_augmentation import voted_outlines
+        return Result(self.outlines(image), image, spacing_mm, self.record)
 
-            outlines = voted_outlines(_checked(image), self.record.size, self._outline)
-        else:
-            outlines = self._outline(*fit(_checked(image), self.record.size))
-        return Result(outlines, image, spacing_mm)
+    def outlines(self, image: np.ndarray) -> Outlines:
+        return self._outline(_checked(image), tissue_window(image))
 
     def caution(self, scan: Scan) -> str | None:
         """Why the outlines on `scan` are not to be trusted, if its DICOM modality shows it."""
         return self.record.caution(scan.modality)
-
-    def _outline(self, pixels: np.ndarray, placement: Placement) -> Outlines:
-        return decode(self.runtime(pixels), placement, *self.record.decoding)
 
 
 def load(model: str | Path, threads: int = 1, device: str = "cpu", accurate: bool = False) -> Segmenter:

@@ -6,7 +6,7 @@ import math
 from dataclasses import asdict, dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mfseg.errors import InputError
 
@@ -27,12 +27,24 @@ UNFINISHED = (
 )
 
 
+class Decoding(NamedTuple):
+    """How a network's outputs become lesions.
+
+    A lesion counts if its score is above `threshold`. If none does, the best still counts if it is above `fallback`.
+    A detection's mask may reach past its box by `box_margin`, a share of the box's side, and one cell.
+    """
+
+    threshold: float
+    box_margin: float = 0
+    fallback: float = 1
+
+
 @dataclass(frozen=True)
 class ModelRecord:
     """What it takes, beside the weights, to get the masks that validation got.
 
     `network` holds the network's class under `_target_`, and its arguments. `threshold`, `box_margin` and `fallback`
-    are as `decode` takes them. `seen` holds the `perceptual_hash` of each image that it was trained or chosen on.
+    are as in `Decoding`. `seen` holds the `perceptual_hash` of each image that it was trained or chosen on.
     `modalities` holds the DICOM codes of the kinds of image that it was made for, if they are known.
     """
 
@@ -47,9 +59,8 @@ class ModelRecord:
     fallback: float = 1
 
     @property
-    def decoding(self) -> tuple[float, float, float]:
-        """The last arguments of `decode`."""
-        return self.threshold, self.box_margin, self.fallback
+    def decoding(self) -> Decoding:
+        return Decoding(self.threshold, self.box_margin, self.fallback)
 
     def caution(self, modality: str | None) -> str | None:
         if not self.modalities or modality in (*self.modalities, *UNTELLING_MODALITIES):

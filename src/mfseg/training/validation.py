@@ -10,6 +10,7 @@ from ignite.engine import Engine, Events
 
 from mfseg.inference.decoding import passing
 from mfseg.metrics import Tally, selection_score, summarise, tally
+from mfseg.storage.models import Decoding
 from mfseg.training.distributed import all_gather
 
 
@@ -32,7 +33,7 @@ class ValidationScore:
             by_count: dict[int, Tally] = {}
             scores = np.array([lesion.score for lesion in found.lesions])
             for fallback, threshold in self.pairs:
-                kept = [found.lesions[index] for index in passing(scores, threshold, fallback)]
+                kept = [found.lesions[index] for index in passing(scores, Decoding(threshold, fallback=fallback))]
                 if len(kept) not in by_count:
                     by_count[len(kept)] = tally(truth, replace(found, lesions=kept))
                 self._tallies.setdefault(place, {})[fallback, threshold] = by_count[len(kept)]

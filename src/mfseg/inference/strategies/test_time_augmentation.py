@@ -3,7 +3,7 @@
 It works on outlines, so it is the same for every network. No view is upside down: ultrasound has a top and a bottom.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from statistics import fmean, mode
@@ -11,18 +11,15 @@ from statistics import fmean, mode
 import cv2
 import numpy as np
 
-from mfseg.geometry import Placement, fit
+from mfseg.geometry import Window
 from mfseg.inference.decoding import is_same_lesion
+from mfseg.inference.strategies import Outliner
 from mfseg.outlines import Outline, Outlines
-from mfseg.reading import tissue_window
 
 ZOOM = 1.3  # more than training's augmentation shows the network does not help
 CONTEXT = 1.5  # a window is at least this many times its lesion's box
 MOST_OWN_WINDOWS = 2  # with more lesions, the four corners cover them all
 BORDER_REACH = 0.1  # of a lesion's size: how far from its own border a view's vote still grows
-
-Window = tuple[slice, slice]
-Outliner = Callable[[np.ndarray, Placement], Outlines]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,37 +34,38 @@ class View:
         return bool((_box(lesion.window).clip(*_box(self.window).T[..., None]) == _box(lesion.window)).all())
 
     def matches(self, lesion: Outline) -> list[Outline]:
-        """Several, where this view splits what another joins."""
+        """This view's outlines of `lesion`. There are several where this view splits what another joins."""
         starts, stops = _box(lesion.window).T
         touching = ((self.boxes[..., 0] < stops) & (starts < self.boxes[..., 1])).all(axis=1)
         near = (self.lesions[index] for index in np.flatnonzero(touching).tolist())
         return [other for other in near if is_same_lesion(lesion, other)]
 
 
-def voted_outlines(image: np.ndarray, size: int, outline: Outliner) -> Outlines:
-    """`outline` takes `size` x `size` pixels, and their place in `image`, to lesions."""
-    tissue = tissue_window(image)
-    plain, mirrored = views = list(_both_ways(image, tissue, size, outline))
-    for window in _close_ups(plain.lesions or mirrored.lesions, tissue):
-        views += _both_ways(image, window, size, outline)
-    shape = image.shape[:2]
-    kept: list[Outline] = []
-    for ballots, has_majority in _ballots(views):
-        if has_majority and (lesion := _blended(ballots, shape)):
-            kept.append(lesion)
-    # A missed lesion is worse than a false alarm, so the vote never leaves empty a picture that had one.
-    return Outlines(shape, _distinct(kept, tissue) or plain.lesions[:1])
+@dataclass(frozen=True)
+class VotingViews:
+    """An outliner that shows `outline` the window and close-ups of its lesions, each also mirrored."""
 
+    outline: Outliner
 
-def _both_ways(image: np.ndarray, window: Window, size: int, outline: Outliner) -> Iterator[View]:
-    pixels, _ = fit(np.asarray(image)[window], size)
-    placement = Placement(image.shape[:2], *window)
-    yield _view(window, outline(pixels, placement).lesions)
-    edges = window[1].start + window[1].stop
-    mirrored = outline(cv2.flip(pixels, 1), placement).lesions
-    yield _view(
-        window, [replace(one, left=edges - one.window[1].stop, pixels=one.pixels[:, ::-1].copy()) for one in mirrored]
-    )
+    def __call__(self, image: np.ndarray, window: Window) -> Outlines:
+        mirror_image = cv2.flip(image, 1)
+        plain, mirrored = views = self._both_ways(image, mirror_image, window)
+        for close_up in _close_ups(plain.lesions or mirrored.lesions, window):
+            views += self._both_ways(image, mirror_image, close_up)
+        shape = image.shape[:2]
+        kept: list[Outline] = []
+        for ballots, has_majority in _ballots(views):
+            if has_majority and (lesion := _blended(ballots, shape)):
+                kept.append(lesion)
+        # A missed lesion is worse than a false alarm, so the vote never leaves empty a picture that had one.
+        return Outlines(shape, _distinct(kept, window) or plain.lesions[:1])
+
+    def _both_ways(self, image: np.ndarray, mirror_image: np.ndarray, window: Window) -> list[View]:
+        (rows, columns), width = window, image.shape[1]
+        plain = self.outline(image, window).lesions
+        mirrored = self.outline(mirror_image, (rows, slice(width - columns.stop, width - columns.start))).lesions
+        back = [replace(one, left=width - one.window[1].stop, pixels=one.pixels[:, ::-1].copy()) for one in mirrored]
+        return [_view(window, plain), _view(window, back)]
 
 
 def _close_ups(lesions: Sequence[Outline], tissue: Window) -> list[Window]:
