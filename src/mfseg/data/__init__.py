@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mfseg.data.dataset import Case, Dataset
-    from mfseg.data.finding import find_dataset
     from mfseg.data.options import DataOptions
     from mfseg.data.predictions import Predictions, read_predictions
     from mfseg.data.problems import Problem
+    from mfseg.data.sites import find_dataset
     from mfseg.data.splitting.splits import Splits, split
 
 __all__ = [
@@ -35,7 +35,7 @@ _HOMES = {
     "read_predictions": "predictions",
     "Problem": "problems",
     "Splits": "splitting.splits",
-    "find_dataset": "finding",
+    "find_dataset": "sites",
     "split": "splitting.splits",
 }
 

@@ -32,7 +32,13 @@ HEADINGS = {
         "(patient|subject)s?(id|no|number|name)?|pid",
         "(case|study|video|participant)(id|no|number)?|lesionid",
     ),
+    "site": ("(hospital|cent(re|er)|institution)(id|no|number|name|code)?", "site(id|no|number|name|code)?"),
 }
+# In a clinical table, a `site` column as often says where on the body the lesion is.
+_BODY_SITE = re.compile(
+    r"\b(left|right|upper|lower|head|neck|face|scalp|trunk|torso|back|chest|abdomen|arm|hand|leg|foot|extremity|acral"
+    r"|ca?ecum|colon|sigmoid|rectum|ascending|transverse|descending|stomach|antrum|o?esophagus|lobe|isthmus|axilla)\b"
+)
 
 
 class OtherTable(InputError):
@@ -48,6 +54,7 @@ class Row(NamedTuple):
     split: str
     group: str
     patient: str
+    site: str = ""
 
 
 class Table(NamedTuple):
@@ -73,7 +80,7 @@ def read_table(path: Path) -> Table:
             for number, header in lines:
                 columns = _columns(header)
                 if "image" in columns and len(columns) > 1:
-                    return Table(set(columns), [*_rows(path, lines, header, columns)])
+                    return Table(set(columns), _without_body_sites([*_rows(path, lines, header, columns)]))
                 if _is_image_and_mask(header, path.parent):
                     pairs = {"image": [0], "mask": [1]}
                     return Table(set(pairs), [*_rows(path, chain([(number, header)], lines), ["", ""], pairs)])
@@ -137,7 +144,13 @@ def _rows(
                 raise InputError(path, f"row {number} has two {role} columns that disagree; remove one")
         image, split, group, patient = (next(iter(found[role]), "") for role in ("image", "split", "group", "patient"))
         if image or found["mask"] or part_named(split):
-            yield Row(number, image, found["mask"], split, group, patient)
+            yield Row(number, image, found["mask"], split, group, patient, next(iter(found["site"]), ""))
+
+
+def _without_body_sites(rows: list[Row]) -> list[Row]:
+    sites = {fold(row.site).replace("_", " ") for row in rows if row.site}
+    is_anatomy = 2 * sum(bool(_BODY_SITE.search(site)) for site in sites) > len(sites)
+    return [row._replace(site="") for row in rows] if is_anatomy else rows
 
 
 class Paths:

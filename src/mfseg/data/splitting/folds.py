@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from mfseg.data.dataset import Case, Dataset
+from mfseg.data.splitting.dealing import deal
 from mfseg.data.splitting.groups import joined
-from mfseg.data.splitting.splits import SHARES, Splits, deal
+from mfseg.data.splitting.splits import SHARES, TRAINING_SHARES, Splits
 from mfseg.errors import InputError
 
 FEWEST_GROUPS = 2  # outside a fold: one to train on and one to validate on
@@ -12,16 +13,15 @@ FEWEST_GROUPS = 2  # outside a fold: one to train on and one to validate on
 
 def k_folds(dataset: Dataset, splits: Splits, count: int, seed: int) -> list[Splits]:
     """Each case is a test case in one of them. Test cases that were given, not drawn here, are in none."""
-    drawn = splits.origin.startswith("drawn")
-    cases = list(dict.fromkeys([*splits.train, *splits.val, *(splits.test if drawn else ())]))
+    cases = list(dict.fromkeys([*splits.train, *splits.val, *filter(splits.drawn.__contains__, splits.test)]))
     groups = joined(cases, splits.related)
     if len(groups) < max(count, 2 * FEWEST_GROUPS):
         raise InputError(dataset.root, f"its {len(groups)} groups of related images are too few for {count} folds")
-    fold_of = deal(dataset, groups, {str(fold): 1 for fold in range(count)}, seed)
+    fold_of = deal(dataset, groups, splits.sites, {str(fold): 1 for fold in range(count)}, seed)
     folds = []
     for fold in map(str, range(count)):
         rest = [group for group in groups if fold_of[group[0]] != fold]
-        parts = dict.fromkeys(fold_of, "test") | deal(dataset, rest, {p: SHARES[p] for p in ("train", "val")}, seed)
+        parts = dict.fromkeys(fold_of, "test") | deal(dataset, rest, splits.sites, TRAINING_SHARES, seed)
         folds.append(with_parts(splits, parts))
     return folds
 

@@ -1,7 +1,10 @@
-"""Reading a table of splits and groups onto a data set's cases."""
+"""Reading what tables say of a data set's cases: their parts, groups, patients and sites."""
 
+import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,72 +12,71 @@ from mfseg.data.csv_tables import Paths, Row, as_read, group_key, read_table
 from mfseg.data.dataset import Case, Dataset
 from mfseg.data.file_names import part_named
 from mfseg.data.problems import Kind, Problem, relative_name, some
-from mfseg.errors import InputError
+from mfseg.data.sites import Folder, folders_of, possible_names
+from mfseg.errors import InputError, MfsegError
 from mfseg.storage.files import spelling
+
+Tables = str | Path | Sequence[str | Path | None] | None
+
+NO_TABLE = "none"
+ONE_EACH = f"give one --splits for each data folder, in the same order, with `{NO_TABLE}` for a folder without a table"
 
 
 @dataclass
 class Assignment:
-    """`parts` is empty for a table that gives only groups."""
+    """What the tables say. `sites` holds every case, and `parts` only those whose table has a split column."""
 
     parts: dict[Case, str] = field(default_factory=dict)
     groups: dict[Case, str] = field(default_factory=dict)
     patients: dict[Case, str] = field(default_factory=dict)
+    sites: dict[Case, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
 
-def read_assignment(dataset: Dataset, path: Path) -> Assignment:
-    table = read_table(path)
-    if not table.columns & {"split", "group", "patient"}:
-        raise InputError(path, "has no split, group or patient column")
-    has_parts = any(row.split for row in table.rows)
-    finder = _CaseFinder(dataset)
+def tables_for(dataset: Dataset, tables: Tables) -> list[Path | None]:
+    """The table of each of the data set's folders. A lone table is that of them all."""
+    listed = [tables] if tables is None or isinstance(tables, str | os.PathLike) else list(tables) or [None]
+    count = len(folders_of(dataset))
+    if len(listed) not in (1, count):
+        raise MfsegError(f"there are {len(listed)} split tables for {count} data folder{'s' * (count > 1)}; {ONE_EACH}")
+    paths = [Path(table) if table and str(table).lower() != NO_TABLE else None for table in listed]
+    return paths * (count // len(paths))
+
+
+def read_assignment(dataset: Dataset, tables: Sequence[Path | None]) -> Assignment:
+    """Read one table, or none, for each folder. Where there are several sites, a group's name starts with its site."""
     found = Assignment()
-    lines: dict[Case, int] = {}
-    spellings: dict[str, str] = {}
-    for row in table.rows:
-        part = part_named(row.split)
-        try:
-            cases = finder.cases(row, path)
-            if has_parts and not part:
-                raise InputError(path, f"the split of {row.image} is {row.split!r}, not train, val or test")
-        except InputError as error:
-            found.problems.append(Problem(Kind.TABLE, path.name, f"row {row.line}: {error.cause}", left_out=True))
-            continue
-        for case in cases:
-            if part and found.parts.setdefault(case, part) != part:
-                where = f"in {found.parts[case]} (row {lines[case]}) and in {part} (row {row.line})"
-                raise InputError(path, f"{case.name} is {where}; remove one of the rows")
-            lines[case] = row.line
-            if group := row.group or row.patient:
-                found.groups[case] = spellings.setdefault(group_key(group), group)
-            if row.patient:
-                found.patients[case] = group_key(row.patient)
-    if not lines:
-        details = "".join(f"\n  {problem.cause}" for problem in found.problems[:3])
-        raise InputError(path, f"no row is usable with {dataset.root}, which has {dataset.cases[0].name}{details}")
-    if unlisted := [case.name for case in dataset.cases if case not in lines]:
-        fate = "are not used" if found.parts else "have no group"
-        cause = f"{len(unlisted)} of {len(dataset.cases)} cases have no row and {fate}: {some(unlisted)}"
-        found.problems.append(Problem(Kind.TABLE, path.name, cause))
+    folders = folders_of(dataset)
+    is_shared = len(folders) > 1 and len(set(tables)) == 1
+    for folder, path in zip(folders, tables, strict=True):
+        finder = _CaseFinder(folder)
+        rows = _assign(found, folder, finder, path, is_shared) if path else []
+        found.sites |= _sites(folder, rows, finder, is_pooled=len(folders) > 1)
+    if len(prefixes := tuple({f"{site}/" for site in found.sites.values()})) > 1:
+        found.groups = {
+            case: group if group.startswith(prefixes) else f"{found.sites[case]}/{group}"
+            for case, group in found.groups.items()
+        }
     return found
 
 
 class _CaseFinder:
-    def __init__(self, dataset: Dataset) -> None:
-        self._root = dataset.root
+    """Finds the cases that a cell names in one folder."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._root = folder.dataset.root
         # Some names do not survive a CSV file exactly: spaces at the ends, or bytes that are not Unicode.
-        self._by_name = {as_read(spelling(case.name)): case for case in dataset.cases}
-        self._by_name |= {case.name: case for case in dataset.cases}
+        self.by_name = {as_read(spelling(own.name)): case for own, case in folder.cases.items()}
+        self.by_name |= {own.name: case for own, case in folder.cases.items()}
         self._by_image = defaultdict(list)
-        for case in dataset.cases:
+        for case in folder.cases.values():
             self._by_image[case.image].append(case)
-        self._paths = Paths(dataset.root, self._by_image)
+        self._paths = Paths(self._root, self._by_image)
 
     def cases(self, row: Row, table: Path) -> list[Case]:
         """One frame for `loop.dcm#3`, and all of them for `loop.dcm`."""
-        if row.image in self._by_name:
-            return [self._by_name[row.image]]
+        if row.image in self.by_name:
+            return [self.by_name[row.image]]
         one_frame = re.fullmatch(r"(.+)#(\d+)", row.image)
         images = self._paths.find(row.image)
         frame = int(one_frame[2]) if one_frame and not images else None
@@ -85,3 +87,92 @@ class _CaseFinder:
         if not cases:
             raise InputError(table, f"{row.image or 'the empty image cell'} is missing, or has no usable mask")
         return cases
+
+
+def _assign(
+    found: Assignment, folder: Folder, finder: _CaseFinder, path: Path, is_shared: bool
+) -> list[tuple[Case, Row]]:
+    """Add what one table says of one folder to `found`, and return the row of each case that it names."""
+    table = read_table(path)
+    if not table.columns & {"split", "group", "patient", "site"}:
+        raise InputError(path, "has no split, group or patient column")
+    rows = _rows_of(folder, finder, table.rows, path, is_shared)
+    has_parts = any(row.split for row in rows)
+    listed: dict[Case, Row] = {}
+    spellings: dict[str, str] = {}
+    problems = []
+    for row in rows:
+        part = part_named(row.split)
+        try:
+            cases = finder.cases(row, path)
+            if has_parts and not part:
+                raise InputError(path, f"the split of {row.image} is {row.split!r}, not train, val or test")
+        except InputError as error:
+            problems.append(Problem(Kind.TABLE, path.name, f"row {row.line}: {error.cause}", left_out=True))
+            continue
+        for case in cases:
+            if part and found.parts.setdefault(case, part) != part:
+                where = f"in {found.parts[case]} (row {listed[case].line}) and in {part} (row {row.line})"
+                raise InputError(path, f"{case.name} is {where}; remove one of the rows")
+            listed[case] = row
+            if group := row.group or row.patient:
+                found.groups[case] = spellings.setdefault(group_key(group), group)
+            if row.patient:
+                found.patients[case] = group_key(row.patient)
+    if not listed:
+        dataset, details = folder.dataset, "".join(f"\n  {problem.cause}" for problem in problems[:3])
+        raise InputError(path, f"no row is usable with {dataset.root}, which has {dataset.cases[0].name}{details}")
+    if unlisted := [case.name for case in folder.cases.values() if case not in listed]:
+        fate = "are not used" if has_parts else "have no group"
+        cause = f"{len(unlisted)} of {len(folder.cases)} cases have no row and {fate}: {some(unlisted)}"
+        problems.append(Problem(Kind.TABLE, path.name, cause))
+    found.problems += problems
+    return list(listed.items())
+
+
+def _rows_of(folder: Folder, finder: _CaseFinder, rows: Sequence[Row], path: Path, is_shared: bool) -> Sequence[Row]:
+    """A table of several folders names each image `site/name`. This gives one folder's rows, under its own names."""
+    by_site = defaultdict(list)
+    for row in rows:
+        site, _, name = (row.image if "/" in row.image else row.image.replace("\\", "/")).partition("/")
+        inner_site = row.site.partition("/")[2] if row.site.partition("/")[0] == site else row.site
+        by_site[site].append(row._replace(image=name, site=inner_site))
+    is_saved = all(row.site and row.image.startswith(row.site.partition("/")[0] + "/") for row in rows)
+    if not is_shared and (not is_saved or any(row.image in finder.by_name for row in rows)):
+        return rows
+    for name in (*reversed(possible_names(folder.dataset.root)), folder.name):
+        if own := by_site.get(as_read(spelling(name))):
+            return own
+    # The folder may have been renamed since the table was saved.
+    fitting = [site for site, own in by_site.items() if is_saved and all(row.image in finder.by_name for row in own)]
+    if len(fitting) == 1 and not is_shared:
+        return by_site[fitting[0]]
+    if is_shared or fitting:
+        raise InputError(
+            path, f"no image in it is named {folder.name}/…, so it has no rows for that folder; {ONE_EACH}"
+        )
+    return rows
+
+
+def _sites(folder: Folder, rows: Sequence[tuple[Case, Row]], finder: _CaseFinder, is_pooled: bool) -> dict[Case, str]:
+    """Each case's site: from the split table, else from a table in the folder, else the folder's name."""
+    named = {case: row.site for case, row in rows if row.site} or dict(_sites_in_folder(folder.dataset.root, finder))
+    named = _in_one_spelling(named)
+    if is_pooled:
+        has_several = len({named.get(case) for case in folder.cases.values()}) > 1
+        named = {case: f"{folder.name}/{site}" for case, site in named.items() if has_several}
+    return {case: named.get(case, folder.name) for case in folder.cases.values()}
+
+
+def _sites_in_folder(root: Path, finder: _CaseFinder) -> Iterator[tuple[Case, str]]:
+    for path in sorted([*root.glob("[!.]*.[cCtT][sS][vV]"), *root.glob("[!.]*/[!.]*.[cCtT][sS][vV]")]):
+        # Damaged tables were reported when the folder was read, and a row may name an image that has no mask.
+        with suppress(InputError):
+            for row in read_table(path).rows:
+                with suppress(InputError):
+                    yield from ((case, row.site) for case in (finder.cases(row, path) if row.site else ()))
+
+
+def _in_one_spelling(sites: Mapping[Case, str]) -> dict[Case, str]:
+    spellings: dict[str, str] = {}
+    return {case: spellings.setdefault(group_key(site), site) for case, site in sites.items()}
