@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +72,7 @@ class Dataset:
         return self.legend.outlines(record.layers, record.canvas.shape)
 
     def has_lesion(self, case: Case) -> bool:
-        if self.legend.labels:
+        if self.legend.labels or self.legend.ignored:
             return bool(self.outlines(case).lesions)
         return any(layer.regions for layer in self.records[case].layers)
 
@@ -84,7 +84,9 @@ class Dataset:
         digests = []
         for case in cases:
             digest = hashlib.sha256(bytes.fromhex(image_digests[case.image]) + str(case.frame).encode())
-            for lesion in self.outlines(case).lesions:
+            outlines = self.outlines(case)
+            # No lesion has the label 0, so ignored pixels cannot hash as a lesion does.
+            for lesion in [*outlines.lesions, *([replace(outlines.ignored, label=0)] if outlines.ignored else [])]:
                 digest.update(repr((lesion.label, lesion.top, lesion.left, lesion.pixels.shape)).encode())
                 digest.update(np.packbits(lesion.pixels).tobytes())
             digests.append(digest.digest())

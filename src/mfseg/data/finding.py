@@ -80,6 +80,7 @@ def _refuse_inverted(root: Path, records: Sequence[Record], legend: Legend) -> N
         for layer in record.layers
         for region in layer.regions
         if region.shape == record.canvas.shape and region.area > 0.5 * region.shape[0] * region.shape[1]
+        if region.value not in legend.ignored
         if not legend.labels or legend.labels.get(region.value)
     ]
     if 2 * len(filling) > len(records):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mfseg.data.masks.alignment import OtherShape, align_mask, along_axes_of
+from mfseg.data.masks.arrays import is_array_file
 from mfseg.data.masks.values import Layer, MaskRegion, NotAMask, mask_regions, read_mask, value_map
 from mfseg.data.problems import Kind, Problem, relative_name
 from mfseg.data.samples import Drawing, MaskFile, Sample
@@ -98,7 +99,11 @@ def read_layers(root: Path, sample: Sample, canvas: Canvas, problems: list[Probl
 
 def _mask_layers(root: Path, mask: MaskFile, canvas: Canvas, problems: list[Problem]) -> list[Layer]:
     stored = read_mask(mask.path)
-    if canvas.affine is not None and (affine := open_scan(mask.path).affine) is not None:
+    if (
+        canvas.affine is not None
+        and not is_array_file(mask.path)
+        and (affine := open_scan(mask.path).affine) is not None
+    ):
         stored = along_axes_of(stored, affine, (canvas.frame_count, *canvas.shape), canvas.affine)
     deep_picture = stored.dtype == np.uint16 and mask.path.suffix.lower() in (".png", ".tif", ".tiff")
     stack, change = [], None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mfseg.data.masks.arrays import is_array_file
 from mfseg.errors import InputError
 from mfseg.geometry import sampled_pixels
 from mfseg.reading import exif_orientation, upright
@@ -21,7 +22,7 @@ def align_mask(
     values: np.ndarray, mask: Path, shape: tuple[int, int], orientation: int
 ) -> tuple[np.ndarray, str | None]:
     """`values` at the displayed `shape` of an image with EXIF `orientation`, and what had to be done or assumed."""
-    turned = orientation != 1 and exif_orientation(mask) == 1
+    turned = orientation != 1 and (is_array_file(mask) or exif_orientation(mask) == 1)
     if values.shape == shape:
         # Only a quarter turn of an oblong picture shows in its size.
         if turned and (orientation < 5 or shape[0] == shape[1]):

@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
 
+from mfseg.data.masks.ignored import find_ignored, is_ignore, without_values
 from mfseg.data.masks.small_components import lesions_in
-from mfseg.data.masks.values import COLOUR, WHITE, Layer, MaskRegion, value_text
+from mfseg.data.masks.values import COLOUR, NEGATIVE, WHITE, Layer, value_text
 from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.errors import MfsegError
 from mfseg.outlines import Outline, Outlines
@@ -31,39 +32,46 @@ class Meaning(StrEnum):
 
 @dataclass(frozen=True)
 class Legend:
-    """`labels` gives the class of each mask value where the meaning is classes; other values are background."""
+    """How to turn mask values into lesions.
+
+    Where the meaning is classes, `labels` gives the class of each value, and other values are background. Pixels with
+    a value in `ignored` are neither lesion nor background.
+    """
 
     meaning: Meaning
     class_names: tuple[str, ...] = ONE_CLASS
     labels: Mapping[int, int] = field(default_factory=dict)
+    ignored: frozenset[int] = frozenset()
 
     def outlines(self, layers: Sequence[Layer], shape: tuple[int, int]) -> Outlines:
         lesions = [lesion for layer in layers for lesion in self._lesions(layer, shape)]
         if len(self.class_names) > 1:
             # The earlier lesion lies on top, and a class nested in another must stay visible.
             lesions.sort(key=lambda lesion: lesion.area)
-        return Outlines(shape, lesions)
+        ignored = [region.outline() for layer in layers for region in layer.regions if region.value in self.ignored]
+        if not ignored:
+            return Outlines(shape, lesions)
+        # A lesion that another file or polygon draws over an ignored area is still a lesion.
+        undecided = (Outlines(shape, ignored).class_map() > 0) & (Outlines(shape, lesions).class_map() == 0)
+        return Outlines(shape, lesions, Outline.around(undecided))
 
     def _lesions(self, layer: Layer, shape: tuple[int, int]) -> Iterator[Outline]:
         by_label: dict[int, list[Outline]] = {}
-        for region in layer.regions:
+        regions = [region for region in layer.regions if region.value not in self.ignored]
+        for region in regions:
             label = self.labels.get(region.value, 0) if self.meaning is Meaning.CLASSES else 1
-            by_label.setdefault(label, []).append(_outline(region, label))
+            by_label.setdefault(label, []).append(region.outline(label))
         if 0 in self.labels:
-            everything = Outlines(shape, [_outline(region, 1) for region in layer.regions]).class_map()
+            everything = Outlines(shape, [region.outline() for region in layer.regions]).class_map()
             by_label.setdefault(self.labels[0], []).append(Outline(0, 0, everything == 0, self.labels[0]))
         by_label.pop(0, None)
         for label, parts in by_label.items():
-            if layer.drawn or (self.meaning is Meaning.INSTANCES and len(layer.regions) > 1):
+            if layer.drawn or (self.meaning is Meaning.INSTANCES and len(regions) > 1):
                 yield from parts
             elif len(parts) == 1:
                 yield from lesions_in(parts[0])
             else:
                 yield from lesions_in(Outline(0, 0, Outlines(shape, parts).class_map() > 0, label))
-
-
-def _outline(region: MaskRegion, label: int) -> Outline:
-    return Outline(region.top, region.left, region.pixels(), label)
 
 
 def is_plain(value: int) -> bool:
@@ -80,7 +88,34 @@ def parse_meaning(text: str | None) -> Meaning | None:
 def infer_legend(
     root: Path, layers: Sequence[Layer], meaning: Meaning | None, classes: str | None, names: Mapping[int, str]
 ) -> tuple[Legend, list[Problem]]:
-    """`meaning` and `classes` are the user's word, and `names` the layout's; the masks decide what those leave open."""
+    """The legend of a data set, and remarks on it.
+
+    `meaning` and `classes` are the user's options, and `names` the class names that the layout gives to values. The
+    masks decide what those leave open. A class called "ignore" marks ignored pixels.
+    """
+    entries = [entry.strip() for entry in (classes or "").split(",") if entry.strip()]
+    to_ignore = [entry for entry in entries if "=" in entry and is_ignore(entry.partition("=")[2])]
+    entries = [entry for entry in entries if entry not in to_ignore]
+    values = {region.value for layer in layers for region in layer.regions}
+    is_listed = len(entries) > 1 or any("=" in entry for entry in entries)
+    # A list of names with one for each value leaves no value over for ignoring.
+    has_every_value = is_listed and (len(entries) == len(values) or "=" in entries[0])
+    named = _parse_classes(",".join(entries), sorted(values)) if has_every_value else {}
+    ignored = {value for value, name in {**names, **named}.items() if is_ignore(name)} | (values & {NEGATIVE})
+    ignored |= set(_parse_classes(",".join(to_ignore), ()))
+    if has_every_value and any(map(is_ignore, entries)):
+        entries = [f"{value_text(value)}={name}" for value, name in named.items() if value not in ignored]
+    notes: list[Problem] = []
+    if not ignored and meaning is not Meaning.BINARY and (meaning is not Meaning.CLASSES or named or names):
+        ignored, notes = find_ignored(root, layers, named or names)
+    names = {value: name for value, name in names.items() if value not in ignored}
+    legend, problems = _infer_classes(root, without_values(layers, ignored), meaning, ",".join(entries), names)
+    return replace(legend, ignored=frozenset(ignored)), notes + problems
+
+
+def _infer_classes(
+    root: Path, layers: Sequence[Layer], meaning: Meaning | None, classes: str | None, names: Mapping[int, str]
+) -> tuple[Legend, list[Problem]]:
     layers = [layer for layer in layers if layer.regions]
     files_with = Counter(value for layer in layers for value in {region.value for region in layer.regions})
     problems: list[Problem] = []
@@ -89,7 +124,7 @@ def infer_legend(
             raise MfsegError(f"--mask-values {meaning} makes one class, so --classes takes one name, not {classes!r}")
         return Legend(meaning, (classes.strip(),) if classes else ONE_CLASS), problems
     if classes and not re.search("[,=]", classes) and meaning is None:
-        legend, problems = infer_legend(root, layers, None, None, {})
+        legend, problems = _infer_classes(root, layers, None, None, {})
         if legend.meaning is not Meaning.CLASSES:
             return Legend(legend.meaning, (classes.strip(),)), problems
     if classes:

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mfseg.data.masks.arrays import is_array_file, read_array
 from mfseg.data.masks.small_components import without_small_components
 from mfseg.errors import InputError
 from mfseg.outlines import Outline
@@ -18,6 +19,8 @@ from mfseg.reading.formats import format_of
 # A colour is the number COLOUR + 0xRRGGBB, so that it cannot be mistaken for a grey value.
 COLOUR = 1 << 32
 WHITE = 255
+# Stands for -1 or -100, which mark pixels to ignore in signed label arrays.
+NEGATIVE = 1 << 31
 MOST_VALUES = 65535
 # JPEG moves a flat level by a few steps; these are the levels that it is put back on.
 LEVEL_STEP = 255 / 12
@@ -50,8 +53,13 @@ class MaskRegion:
         bits = np.unpackbits(np.frombuffer(zlib.decompress(self.packed), np.uint8), count=self.shape[0] * self.shape[1])
         return bits.reshape(self.shape).view(bool)
 
+    def outline(self, label: int = 1) -> Outline:
+        return Outline(self.top, self.left, self.pixels(), label)
+
 
 def value_text(value: int) -> str:
+    if value == NEGATIVE:
+        return "-1"
     return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
 
 
@@ -62,6 +70,8 @@ def is_jpeg(path: Path) -> bool:
 
 def read_mask(path: Path) -> np.ndarray:
     """F x H x W x C stored values; or the displayed ones, where a palette shows a surround other than 0 as black."""
+    if is_array_file(path):
+        return read_array(path)
     stored = read_stored(path)
     if stored.dtype == np.uint8 and stored.shape[3] == 1 and not _has_black_border(stored[0]):
         scan = open_scan(path)
@@ -72,6 +82,11 @@ def read_mask(path: Path) -> np.ndarray:
 
 def value_map(stored: np.ndarray, path: Path) -> np.ndarray:
     """H x W whole numbers, 0 for background, from one frame's H x W x C stored values. Soft edges are cut at half."""
+    if stored.dtype.kind in "if" and stored.shape[2] == 1 and (lowest := stored.min()) in (-1, -100):
+        ignored = stored == lowest
+        # Where most pixels are -1, it is more likely the background of some other convention.
+        if 2 * np.count_nonzero(ignored) < ignored.size and (stored == 0).any():
+            return np.where(ignored[..., 0], NEGATIVE, value_map(np.where(ignored, 0, stored), path).astype(np.int64))
     planes = _without_alpha(_whole_numbers(stored, path))
     if planes.shape[2] > 1 and all(np.array_equal(planes[..., 0], planes[..., channel]) for channel in (1, 2)):
         planes = planes[..., :1].copy()
@@ -180,6 +195,8 @@ def _is_soft(values: np.ndarray, peak: int) -> bool:
         return False
     inner = values[:-1, :-1]
     solid = inner[(inner > 0) & (inner == values[1:, :-1]) & (inner == values[:-1, 1:])]
+    if len(distinct) > 1 and distinct[-2] < top // 2 and 2 * np.count_nonzero(solid < top) > counts[:-1].sum():
+        return False  # Class numbers, with a far higher value for the pixels to ignore.
     thin = distinct[np.bincount(np.searchsorted(distinct, solid), minlength=len(distinct)) <= 0.2 * counts]
     mostly_thin = len(thin) >= len(distinct) / 2
     if len(distinct) <= 8 and np.diff(distinct, prepend=0).min() > LEVEL_STEP:
