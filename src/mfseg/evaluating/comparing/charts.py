@@ -1,83 +1,137 @@
-"""The charts of a comparison."""
+"""The geometry of a comparison's charts, which `templates/charts.html` draws as SVG.
+
+A mark's `row` is the index of its row in the ranking, which decides its colour.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from mfseg.evaluating.comparing.ranking import Ranking, Standing
+from mfseg.evaluating.comparing.ranking import Difference, Ranking
 from mfseg.evaluating.comparing.tables import cost_text
-from mfseg.evaluating.report.charts import RIGHT, TOP, WIDTH, Axis, across, drawing, plot, text, upward
-from mfseg.evaluating.report.markup import Markup, tag
-from mfseg.metrics import FIGURES
+from mfseg.evaluating.report.charts import RIGHT, TOP, WIDTH, Axis, x_axis, y_axis
 
 BUBBLES_HEIGHT, LARGEST_RADIUS, LEAST_RADIUS = 320, 34, 3
 ROW_HEIGHT, NAMES_WIDTH, LONGEST_NAME = 30, 150, 22
 LETTER_WIDTH, LINE_HEIGHT = 7, 13
 
 
-def bubbles(ranking: Ranking, colours: Mapping[str, str]) -> Markup | None:
+@dataclass(frozen=True)
+class Label:
+    """Text that takes up the room from `left` to `right`. `anchor` is the end of it that lies next to its bubble."""
+
+    text: str
+    left: float
+    right: float
+    y: float
+    anchor: str
+
+    @property
+    def x(self) -> float:
+        return self.left if self.anchor == "start" else self.right
+
+
+@dataclass(frozen=True)
+class Bubble:
+    row: int
+    x: float
+    y: float
+    radius: float
+    label: Label
+    tooltip: str
+
+
+@dataclass(frozen=True)
+class BubbleChart:
+    x: Axis
+    y: Axis
+    bubbles: Sequence[Bubble]
+
+
+@dataclass(frozen=True)
+class IntervalBar:
+    """A horizontal line at the height `y`, from `low` to `high`, with a dot at `middle`."""
+
+    row: int
+    name: str
+    y: float
+    low: float
+    middle: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ForestPlot:
+    """The rows' names stand to the left of the bars, and end at the position `names_end`."""
+
+    x: Axis
+    bars: Sequence[IntervalBar]
+    baseline: str
+    bottom: float
+    top: float = TOP
+    names_end: float = NAMES_WIDTH
+
+
+def speed_chart(ranking: Ranking) -> BubbleChart | None:
     """Score against speed, with areas in proportion to parameters. None if no row has a recorded time."""
     points = [
-        (one, 1000 / latency, value, one.contender.cost["parameters"] or 0)
-        for one in ranking.standings
-        if (latency := one.contender.cost["latency_ms"]) and (value := one.figures[ranking.by].value) is not None
+        (row, 1000 / latency, value, one.run_group.cost["parameters"] or 0)
+        for row, one in enumerate(ranking.standings)
+        if (latency := one.run_group.cost["latency_ms"]) and (value := one.figures[ranking.by].value) is not None
     ]
     if not points:
         return None
     _, speeds, values, sizes = zip(*points, strict=True)
     margin = 0.3 * (max(values) - min(values)) or 0.01
-    x = across([min(speeds) / 1.3, max(speeds) * 1.3], log=True)
-    y = upward([max(min(values) - margin, 0), max(values) + margin], BUBBLES_HEIGHT)
-    discs, labels, taken = [], [], list[tuple[float, float, float]]()
-    for one, speed, value, size in points:
+    x = x_axis([min(speeds) / 1.3, max(speeds) * 1.3], log=True)
+    y = y_axis([max(min(values) - margin, 0), max(values) + margin], BUBBLES_HEIGHT)
+    bubbles: list[Bubble] = []
+    for row, speed, value, size in points:
+        one = ranking.standings[row]
         radius = max(LARGEST_RADIUS * math.sqrt(size / (max(sizes) or 1)), LEAST_RADIUS)
-        hint = tag("title", f"{one.name}: {cost_text(one, 'parameters')} parameters, {cost_text(one, 'latency_ms')} ms")
-        colour = {"fill": colours[one.name], "stroke": colours[one.name]}
-        discs.append(tag("circle", hint, cx=x(speed), cy=y(value), r=radius, fill_opacity=0.45, **colour))
-        labels.append(_label(f"{_short(one.name)} ({_count(size)})", x(speed), y(value), radius, taken, colour["fill"]))
-    return plot(x, y, "images a second, on one CPU thread", FIGURES[ranking.by].title, discs, labels)
+        text = f"{_shortened(one.name)} ({_rough_count(size)})"
+        label = _place_label(text, x(speed), y(value), radius, [bubble.label for bubble in bubbles])
+        tooltip = f"{one.name}: {cost_text(one, 'parameters')} parameters, {cost_text(one, 'latency_ms')} ms"
+        bubbles.append(Bubble(row, x(speed), y(value), radius, label, tooltip))
+    return BubbleChart(x, y, bubbles)
 
 
-def forest(ranking: Ranking, colours: Mapping[str, str]) -> Markup | None:
-    """Each row's difference from the baseline, with its interval."""
-    by = ranking.by
-    rows = [one for one in ranking.standings if one.differences and one.differences[by].value is not None]
-    if not rows:
+def difference_chart(ranking: Ranking) -> ForestPlot | None:
+    """Each row's difference from the baseline, with its interval. None if no row has one."""
+    spans = {
+        row: _low_middle_high(one.differences[ranking.by])
+        for row, one in enumerate(ranking.standings)
+        if one.differences and one.differences[ranking.by].value is not None
+    }
+    if not spans:
         return None
-    x = Axis([0, *(end for one in rows for end in _reach(one, by))], NAMES_WIDTH + 12, WIDTH - RIGHT)
-    bottom = TOP + ROW_HEIGHT * len(rows)
-    marks = [tag("line.rule", x1=x(tick), x2=x(tick), y1=TOP, y2=bottom) for tick in x.ticks]
-    marks.append(tag("line.guide", x1=x(0), x2=x(0), y1=TOP, y2=bottom))
-    for place, one in enumerate(rows):
-        (low, middle, high), height, colour = _reach(one, by), TOP + ROW_HEIGHT * (place + 0.5), colours[one.name]
-        marks.append(text(_short(one.name), NAMES_WIDTH, height + 4, "end"))
-        marks.append(tag("line", x1=x(low), x2=x(high), y1=height, y2=height, stroke=colour, stroke_width=2))
-        marks.append(tag("circle", cx=x(middle), cy=height, r=4.5, fill=colour))
-    return drawing(x, bottom, f"{FIGURES[by].title} minus that of {_short(ranking.baseline)}", marks)
+    x = Axis([0, *(end for span in spans.values() for end in span)], NAMES_WIDTH + 12, WIDTH - RIGHT)
+    bars = [
+        IntervalBar(row, _shortened(ranking.standings[row].name), TOP + ROW_HEIGHT * (place + 0.5), *map(x, span))
+        for place, (row, span) in enumerate(spans.items())
+    ]
+    return ForestPlot(x, bars, _shortened(ranking.baseline), TOP + ROW_HEIGHT * len(bars))
 
 
-def _reach(standing: Standing, figure: str) -> tuple[float, float, float]:
-    change = standing.differences[figure]
-    value = change.value or 0.0
-    low, high = change.bounds or (value, value)
+def _low_middle_high(difference: Difference) -> tuple[float, float, float]:
+    value = difference.value or 0.0
+    low, high = difference.bounds or (value, value)
     return low, value, high
 
 
-def _label(words: str, x: float, y: float, radius: float, taken: list, colour: str) -> Markup:
-    """Beside its bubble, towards the middle, and moved down until it is clear of the labels already `taken`."""
-    width = LETTER_WIDTH * len(words)
+def _place_label(text: str, x: float, y: float, radius: float, placed: Sequence[Label]) -> Label:
+    """Put a label beside its bubble, towards the middle of the chart, and lower it until it clears those `placed`."""
+    width = LETTER_WIDTH * len(text)
     on_right = x < WIDTH / 2
     left = x + radius + 5 if on_right else x - radius - 5 - width
-    while any(left < end and start < left + width and abs(y - height) < LINE_HEIGHT for start, end, height in taken):
+    while any(left < one.right and one.left < left + width and abs(y - one.y) < LINE_HEIGHT for one in placed):
         y += 2
-    taken.append((left, left + width, y))
-    return text(
-        words, left if on_right else left + width, y + 4, "start" if on_right else "end", style=f"fill:{colour}"
-    )
+    return Label(text, left, left + width, y, "start" if on_right else "end")
 
 
-def _short(name: str) -> str:
+def _shortened(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else f"{name[:8]}…{name[9 - LONGEST_NAME :]}"
 
 
-def _count(number: float) -> str:
+def _rough_count(number: float) -> str:
     return f"{number / 1e6:.1f} M" if number >= 1e6 else f"{number / 1e3:.0f} k"

@@ -41,13 +41,13 @@ class Difference(Estimate):
 class Standing:
     """`differences` is empty for the baseline."""
 
-    contender: RunGroup
+    run_group: RunGroup
     figures: dict[str, Estimate]
     differences: dict[str, Difference]
 
     @property
     def name(self) -> str:
-        return self.contender.name
+        return self.run_group.name
 
 
 @dataclass(frozen=True)
@@ -70,32 +70,32 @@ def check_figure(name: str) -> None:
         raise MfsegError(f"there is no figure {name!r}; choose from {', '.join(FIGURES)}")
 
 
-def rank(contenders: Sequence[RunGroup], by: str, baseline: str | None, remarks: Sequence[str]) -> Ranking:
-    rows = [contender.name for contender in contenders]
-    baseline = _row_called(baseline, contenders) if baseline else rows[0]
-    summaries = [run.scores.summary for contender in contenders for run in contender.runs]
+def rank(run_groups: Sequence[RunGroup], by: str, baseline: str | None, remarks: Sequence[str]) -> Ranking:
+    rows = [run_group.name for run_group in run_groups]
+    baseline = _row_called(baseline, run_groups) if baseline else rows[0]
+    summaries = [run.scores.summary for run_group in run_groups for run in run_group.runs]
     one_tolerance = all(summary["tolerance"] == summaries[0]["tolerance"] for summary in summaries)
     names = [name for name in FIGURES if one_tolerance or not name.startswith("surface_dice")]
-    remarks = [*dict.fromkeys(remarks), *(remark for contender in contenders for remark in _remarks(contender))]
+    remarks = [*dict.fromkeys(remarks), *(remark for run_group in run_groups for remark in _remarks(run_group))]
     remarks += [] if one_tolerance else ["Surface Dice is left out, as the runs were scored at different tolerances."]
 
     # The run that knows of the most ties between cases gives the most cautious intervals.
-    groups = min((_groups(repeat) for one in contenders for repeat in one.repeats), key=lambda one: len(set(one)))
-    measured = {contender.name: _measure(contender, names, groups) for contender in contenders}
+    groups = min((_groups(repeat) for one in run_groups for repeat in one.repeats), key=lambda one: len(set(one)))
+    measured = {run_group.name: _measure(run_group, names, groups) for run_group in run_groups}
     names = [name for name in names if any(found[name][0].value is not None for found in measured.values())]
     if by not in names:
         raise MfsegError(f"these scores have no {by}; rank them with --by and one of {', '.join(names)}")
     standings = [
         Standing(
-            contender,
+            run_group,
             {name: measured[row][name][0] for name in names},
             {name: _difference(name, measured[row], measured[baseline]) for name in names if row != baseline},
         )
-        for row, contender in zip(rows, contenders, strict=True)
+        for row, run_group in zip(rows, run_groups, strict=True)
     ]
     sign = 1 if FIGURES[by].lower_is_better else -1
     standings.sort(key=lambda one: np.inf if (value := one.figures[by].value) is None else sign * value)
-    scores = [case.score for case in contenders[0].repeats[0].cases]
+    scores = [case.score for case in run_groups[0].repeats[0].cases]
     lesion_images = sum(score.true_pixels > 0 for score in scores)
     counts = {"images_with_lesion": lesion_images, "images_in_mm": sum(one.hd95_mm is not None for one in scores)}
     shown = [name for name in dict.fromkeys([by, *headlines(counts)]) if name in names]
@@ -106,12 +106,12 @@ def rank(contenders: Sequence[RunGroup], by: str, baseline: str | None, remarks:
 Measured = tuple[Estimate, np.ndarray]
 
 
-def _row_called(name: str, contenders: Sequence[RunGroup]) -> str:
+def _row_called(name: str, run_groups: Sequence[RunGroup]) -> str:
     """A row also answers to the name or path of any of its runs."""
-    rows = {called: one.name for one in contenders for run in one.runs for called in (run.origin.name, run.source)}
-    rows |= {one.name: one.name for one in contenders}
+    rows = {called: one.name for one in run_groups for run in one.runs for called in (run.origin.name, run.source)}
+    rows |= {one.name: one.name for one in run_groups}
     if (row := rows.get(name) or rows.get(name.rstrip("/"))) is None:
-        raise MfsegError(f"no row is called {name!r}; choose the baseline from {some(one.name for one in contenders)}")
+        raise MfsegError(f"no row is called {name!r}; choose the baseline from {some(one.name for one in run_groups)}")
     return row
 
 
@@ -121,9 +121,9 @@ def _groups(repeat: Repeat) -> list[tuple[int, str]]:
     return [(folds[id(case)], case.group) for case in repeat.cases]
 
 
-def _measure(contender: RunGroup, names: Sequence[str], groups: Sequence[object]) -> dict[str, Measured]:
+def _measure(run_group: RunGroup, names: Sequence[str], groups: Sequence[object]) -> dict[str, Measured]:
     """Each figure's mean over the repeats that have it, and that mean in each resample."""
-    terms = np.stack([terms_of([case.score for case in one.cases], names) for one in contender.repeats], axis=2)
+    terms = np.stack([terms_of([case.score for case in one.cases], names) for one in run_group.repeats], axis=2)
     measured = {}
     for name, values, resampled in zip(
         names, ratios(terms.sum(0)), resample(terms, groups).swapaxes(0, 1), strict=True
@@ -146,8 +146,8 @@ def _difference(figure: str, row: Mapping[str, Measured], baseline: Mapping[str,
     return Difference(value, bounds, verdict="worse" if (value > 0) == FIGURES[figure].lower_is_better else "better")
 
 
-def _remarks(contender: RunGroup) -> Iterator[str]:
-    if seen := max(sum(case.seen for case in repeat.cases) for repeat in contender.repeats):
-        yield f"{contender.name} was trained or chosen on {seen} of these images, so its scores flatter it."
-    if unusable := max(run.scores.summary["images_without_prediction"] for run in contender.runs):
-        yield f"{contender.name} has no prediction for {counted(unusable, 'image')}, which count as left empty."
+def _remarks(run_group: RunGroup) -> Iterator[str]:
+    if seen := max(sum(case.seen for case in repeat.cases) for repeat in run_group.repeats):
+        yield f"{run_group.name} was trained or chosen on {seen} of these images, so its scores flatter it."
+    if unusable := max(run.scores.summary["images_without_prediction"] for run in run_group.runs):
+        yield f"{run_group.name} has no prediction for {counted(unusable, 'image')}, which count as left empty."

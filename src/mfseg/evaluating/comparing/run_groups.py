@@ -52,14 +52,14 @@ def run_groups_from(runs: Sequence[Run]) -> list[RunGroup]:
     """In the order given. Refuses runs that were scored on different cases."""
     rows = _gathered(runs, _is_repeat_of)
     names = [row[0].origin.variant or some(dict.fromkeys(run.origin.name for run in row), 1) for row in rows]
-    contenders = [
+    run_groups = [
         RunGroup(name if names.count(name) == 1 else row[0].source, list(map(Repeat, _gathered(row, _is_fold_of))))
         for name, row in zip(names, rows, strict=True)
     ]
-    first, *others = (repeat for contender in contenders for repeat in contender.repeats)
+    first, *others = (repeat for run_group in run_groups for repeat in run_group.repeats)
     for other in others:
         _check_same_cases(first, other)
-    return contenders
+    return run_groups
 
 
 def _gathered(runs: Sequence[Run], belongs: Callable[[Run, Run], bool]) -> list[list[Run]]:

@@ -20,7 +20,7 @@ def table_text(ranking: Ranking) -> str:
     differences = [["name", by, "95% interval", f"minus {ranking.baseline}", "95% interval", ""]]
     for one in ranking.standings:
         values = (with_spread(name, one.figures[name]) for name in names)
-        figures.append([one.name, str(len(one.contender.repeats)), *values, *(cost_text(one, name) for name in costs)])
+        figures.append([one.name, str(len(one.run_group.repeats)), *values, *(cost_text(one, name) for name in costs)])
         change = [*bounded(by, one.differences[by], "+"), one.differences[by].verdict] if one.differences else [""] * 3
         differences.append([one.name, *bounded(by, one.figures[by]), *change])
     differences = differences if len(ranking.standings) > 1 else [row[:3] for row in differences]
@@ -33,12 +33,12 @@ def table_text(ranking: Ranking) -> str:
 
 
 def legend(ranking: Ranking) -> str:
-    repeated = any(len(one.contender.repeats) > 1 for one in ranking.standings)
+    repeated = any(len(one.run_group.repeats) > 1 for one in ranking.standings)
     return "Best first" + (", as mean ± standard deviation over repeats." if repeated else ".")
 
 
 def known_costs(ranking: Ranking) -> dict[str, str]:
-    costs = [one.contender.cost for one in ranking.standings]
+    costs = [one.run_group.cost for one in ranking.standings]
     return {name: title for name, title in COST_TITLES.items() if any(cost[name] is not None for cost in costs)}
 
 
@@ -52,7 +52,7 @@ def bounded(name: str, estimate: Estimate, sign: str = "") -> tuple[str, str]:
 
 
 def cost_text(standing: Standing, name: str) -> str:
-    if (value := standing.contender.cost[name]) is None:
+    if (value := standing.run_group.cost[name]) is None:
         return MISSING
     return {"parameters": f"{value:,.0f}", "macs": f"{value / 1e6:,.1f}", "latency_ms": f"{value:.2f}"}[name]
 
@@ -70,8 +70,8 @@ def write_tables(out: Path, ranking: Ranking) -> None:
 
 
 def _row(standing: Standing) -> dict[str, Any]:
-    contender = standing.contender
-    row = {"name": contender.name, "runs": len(contender.runs), "repeats": len(contender.repeats), **contender.cost}
+    run_group = standing.run_group
+    row = {"name": run_group.name, "runs": len(run_group.runs), "repeats": len(run_group.repeats), **run_group.cost}
     for name, estimate in standing.figures.items():
         low, high = estimate.bounds or (None, None)
         row |= {name: estimate.value, f"{name}_sd": estimate.spread, f"{name}_low": low, f"{name}_high": high}
