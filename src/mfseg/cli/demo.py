@@ -1,4 +1,4 @@
-"""`mfseg demo`: the other commands, in order, on phantoms."""
+"""`mfseg demo`: make synthetic ultrasound images, then train, evaluate and predict on them."""
 
 import argparse
 import itertools
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=Path, metavar="DIR", help="a new folder; default: mfseg-demo, numbered if that is taken")
     add("--network", choices=NETWORKS, default=NETWORKS[0], help=f"default: {NETWORKS[0]}")
-    add("--epochs", type=int, metavar="N")
+    add("--epochs", type=int, metavar="N", help="how long to train; default: enough for a fair model")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,4 +1,9 @@
-"""Sizes of lesions: in millimetres where the file has a true scale, otherwise in pixels."""
+"""Sizes of lesions: in millimetres where the file has a true scale, otherwise in pixels.
+
+scikit-image's `regionprops` is not used for these. Its perimeter refuses unequal spacing, its Feret diameter runs
+between pixels' edges where calipers run between their centres, and importing it would double the start-up of
+`mfseg predict`. The tests check the area, box and circularity against it.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -55,12 +60,15 @@ def measure(outlines: Outlines, image: np.ndarray, spacing_mm: Spacing | None = 
 
 
 def longest_diameter(outline: Outline, spacing: Spacing) -> float:
-    """That of `measure`, without the cost of the other sizes."""
+    """The longest diameter as `measure` gives it, without the cost of working out the other sizes."""
     return math.hypot(*_longest_chord(outline, _padded_and_corners(outline)[1], np.array(spacing[::-1], float)))
 
 
 def spacing_at(image: np.ndarray, outline: Outline) -> Spacing | None:
-    """The scale of the region that holds the whole lesion; None if none does, or a region at another scale cuts in."""
+    """The spacing of the image's region that holds the whole lesion.
+
+    It is None if no region does, or if part of the lesion also lies in a region with another spacing.
+    """
     shares = [(region, _pixels_within(outline, region)) for region in regions_of(image)]
     area = outline.area
     if not any(share == area for _, share in shares):
@@ -82,6 +90,7 @@ def _measure(outline: Outline, spacing_mm: Spacing | None) -> Lesion:
     padded, centres = _padded_and_corners(outline)
     chord = _longest_chord(outline, centres, steps)
     longest = math.hypot(*chord)
+    # The hull round the midpoints of the pixels' edges. They are doubled to keep them whole numbers.
     doubled_edge_midpoints = 2 * centres + np.array([[[1, 0]], [[-1, 0]], [[0, 1]], [[0, -1]]], np.int32)
     hull = cv2.convexHull(doubled_edge_midpoints.reshape(-1, 2)).reshape(-1, 2) * steps / 2
     return Lesion(
@@ -97,14 +106,17 @@ def _measure(outline: Outline, spacing_mm: Spacing | None) -> Lesion:
 
 
 def _padded_and_corners(outline: Outline) -> tuple[np.ndarray, np.ndarray]:
-    """Its pixels in a frame of background, and the (x, y) of those at the corners of their convex hull."""
+    """The lesion's mask with a border of background, and the (x, y) in it of the corners of its convex hull."""
     padded = cv2.copyMakeBorder(outline.pixels.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=0)
     borders, _ = cv2.findContours(padded, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return padded, cv2.convexHull(np.concatenate(borders)).reshape(-1, 2)
 
 
 def _longest_chord(outline: Outline, corners: np.ndarray, steps: np.ndarray) -> tuple[float, float]:
-    """Calipers sit on pixel centres, but no lesion is shorter than it is wide or tall."""
+    """The (x, y) vector between the two pixel centres that are farthest apart, as calipers would be placed.
+
+    If the lesion's width or height is longer, as it is for a thin line, the vector is that instead.
+    """
     x, y = (corners * steps).T
     start, end = divmod(int(((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2).argmax()), len(x))
     height, width = outline.pixels.shape
@@ -113,7 +125,8 @@ def _longest_chord(outline: Outline, corners: np.ndarray, steps: np.ndarray) -> 
 
 
 def _longest_chord_across(hull: np.ndarray, direction: np.ndarray) -> float:
-    """The longest chord of a convex polygon at right angles to the unit vector `direction`. One end is a corner."""
+    """The length of a convex polygon's longest chord at right angles to the unit vector `direction`."""
+    # That chord always ends at a corner, so only the chords through corners are tried.
     along, across = hull @ direction, hull @ (-direction[1], direction[0])
     first = int(along.argmin())
     ring = np.arange(first, first + len(hull) + 1) % len(hull)
@@ -126,7 +139,7 @@ def _longest_chord_across(hull: np.ndarray, direction: np.ndarray) -> float:
 
 
 def _perimeter(padded: np.ndarray, row_step: float, column_step: float) -> float:
-    """By Crofton's formula, from how often rows, columns and diagonals cross the border.
+    """The perimeter by Crofton's formula, from how often rows, columns and diagonals cross the border.
 
     Adding up pixel edges would make a disc 27% too long. Each family of lines counts for the distance between
     its lines times the angle that it stands for, so that unequal spacing comes out right.
