@@ -14,6 +14,7 @@ from reading.samples import dicom, region
 from mfseg.cli import main
 from mfseg.errors import InputError
 from mfseg.evaluating.evaluation import Evaluation
+from mfseg.evaluating.evaluation_results import Scores
 from mfseg.inference.segmenter import Segmenter
 from mfseg.outlines import Outlines
 from mfseg.storage.models import ModelRecord
@@ -189,3 +190,35 @@ def test_a_runs_report_has_its_curves_and_needs_no_torch(tmp_path):
     subprocess.run([sys.executable, "-c", script, "compare", run, "--out", tmp_path / "out"], check=True)
     page = (tmp_path / "out/scores/1-run/report.html").read_text()
     assert "kept epoch 2" in page and "Attention" not in page
+
+
+@pytest.fixture
+def sites(tmp_path):
+    """Two sites with the same file names. The other tool finds all of each lesion in Oslo, and half in Lima."""
+    random = np.random.default_rng(0)
+    for site, predicted in (("oslo", slice(0, 20)), ("lima", slice(0, 10))):
+        for name in "abc":
+            write_picture(tmp_path / f"in/{site}/data/images/{name}.png", random.integers(0, 255, (48, 80), np.uint8))
+            draw(tmp_path / f"in/{site}/data/masks/{name}.png", slice(0, 20))
+            draw(tmp_path / f"theirs/{site}-data/{name}.png", predicted)
+    (tmp_path / "oslo.csv").write_text("image,split\na,train\nb,test\nc,test")
+    return [str(tmp_path / f"in/{site}/data") for site in ("oslo", "lima")]
+
+
+def test_each_site_is_scored(sites, tmp_path):
+    words = ["evaluate", *sites, "--predictions", str(tmp_path / "theirs"), "--out"]
+    assert main([*words, str(tmp_path / "out"), "--splits", str(tmp_path / "oslo.csv"), "--splits", "none"]) == 0
+    found = summary(tmp_path)
+    by_site = {site: (block["images"], block["dice_mean"]) for site, block in found["by_site"].items()}
+    assert by_site == {"oslo-data": (2, 1), "lima-data": (3, pytest.approx(2 / 3))}
+    assert (found["dice_mean"], found["grouped_by"]) == (pytest.approx(4 / 5), "image")
+    with (tmp_path / "out/cases.csv").open() as file:
+        assert [row["site"] for row in csv.DictReader(file)] == ["oslo-data"] * 2 + ["lima-data"] * 3
+    scores = Scores.read(tmp_path / "out")
+    assert all(case.picture(scores.data) is not None for case in scores.cases)
+    assert main([*words, f"{sites[1]}/scores"]) == 2
+
+
+def test_one_site_has_no_scores_by_site(folder):
+    assert evaluate(folder) == 0
+    assert summary(folder)["by_site"] == {} and "site" not in (folder / "out/cases.csv").read_text()

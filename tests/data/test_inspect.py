@@ -6,7 +6,7 @@ import tempfile
 
 import numpy as np
 import pytest
-from data.making import numbered, save, texture
+from data.making import numbered, save, texture, write
 from PIL import Image
 
 from mfseg.cli import main
@@ -85,3 +85,15 @@ def test_busi_and_its_published_copies(shared):
     listed = [line.split(";")[1].strip("{}").split("&") for line in lines if "&" in line.split(";")[1]]
     assert np.mean([len({group_of[name] for name in names}) == 1 for names in listed]) >= 0.9
     assert len(set(group_of.values())) > 560
+
+
+def test_each_site_is_reported(tmp_path, capsys):
+    oslo, lima = numbered(tmp_path / "oslo", 10, empty=[0]), tmp_path / "lima"
+    write(lima, {f"{number}.png": [f"{number}_mask.png"] for number in range(5)} | {"alone.png": []})
+    assert main(["inspect", str(oslo), str(lima), "--out", str(tmp_path / "out")]) == 1
+    text, found = capsys.readouterr().out, json.loads((tmp_path / "out/inspect.json").read_text())
+    assert "lima: 3 train, 1 val, 1 test" in text and "grouped by image" in text
+    assert [(one["cases"], one["cases_without_lesion"]) for one in found["folders"].values()] == [(10, 1), (5, 0)]
+    assert [problem["file"] for problem in found["problems"]] == ["lima/alone.png"]
+    assert main(["inspect", str(oslo), "--splits", found["drawn_splits"], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["splits"] == found["by_site"]["oslo"]

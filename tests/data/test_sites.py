@@ -7,6 +7,7 @@ from data.making import box, save, texture
 
 from mfseg.data import find_dataset, split
 from mfseg.data.sites import roots_of
+from mfseg.data.splitting.folds import without_site
 from mfseg.errors import InputError, MfsegError
 
 
@@ -131,3 +132,28 @@ def test_classes_are_joined_by_name(tmp_path):
     assert {(dataset.class_names[one[5, 5] - 1], dataset.class_names[one[30, 30] - 1]) for one in maps} == {
         ("cyst", "tumour")
     }
+
+
+def test_a_left_out_site_and_its_copies_give_no_training_data(two, tmp_path):
+    other = site(tmp_path / "pune", 10)
+    shutil.copy(two[1] / "images/0.png", other / "images/0.png")
+    given = table(tmp_path / "a.csv", "image,split", *(f"{n},{'test' if n < 4 else 'train'}" for n in range(20)))
+    dataset = find_dataset([*two, other])
+    splits = without_site(dataset, split(dataset, [given, None, None]), "lima")
+    shares = shares_of(splits)
+    assert (shares["lima"], shares["oslo"], sum(shares["pune"][:2]), shares["pune"][2]) == (
+        [0, 0, 10],
+        [14, 2, 0],
+        9,
+        0,
+    )
+    assert "pune/images/0.png" not in parts_of(splits)
+
+
+def test_a_saved_table_may_leave_out_a_whole_folder_but_not_take_it_for_another(two, tmp_path):
+    split(find_dataset(two)).save(tmp_path / "saved.csv")
+    other = site(tmp_path / "pune", 10)
+    splits = split(find_dataset([*two, other]), tmp_path / "saved.csv")
+    assert shares_of(splits)["pune"] == [0, 0, 0] and "10 of 10 cases have no row" in str(splits.problems[0])
+    with pytest.raises(InputError, match="starts with pune/"):
+        split(find_dataset([two[0], other]), tmp_path / "saved.csv")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mfseg.cli import data_options
+from mfseg.cli import data_options, site_options
 from mfseg.errors import ALL_DONE, SOME_FAILED, MfsegError
 
 EXAMPLE = "mfseg evaluate data/ --model runs/breast --out scores/"
@@ -11,12 +11,11 @@ EXAMPLE = "mfseg evaluate data/ --model runs/breast --out scores/"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a folder of images and their masks")
+    site_options.add_arguments(parser, "score its test rows; default: the images that the model has not seen")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--model", help="a run folder, an .onnx file or a name from `mfseg models`")
     source.add_argument("--predictions", type=Path, metavar="DIR", help="masks from any tool, named like the images")
     add("--out", required=True, type=Path, metavar="DIR", help="where summary.json, cases.csv and report.html go")
-    add("--splits", type=Path, metavar="CSV", help="score its test rows; default: the images the model has not seen")
     add("--accurate", action="store_true", help="as in predict: look at each image several times")
     add("--tolerance-px", type=float, metavar="X", help="how far a border may stray in surface Dice; default: 2")
     add("--tolerance-mm", type=float, metavar="X", help="the same, where images have a scale; default: 1")
@@ -24,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    """Those that `compare` has too."""
+    """Add the options that `evaluate` and `compare` share."""
     add = parser.add_argument
     add("--no-pictures", dest="pictures", action="store_false", help="draw outlines on a blank, not on the images")
     add("--threads", type=int, metavar="N", help="images worked on at once; default: all cores")

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a name, and the settings in which it differs, which may include network, paper and seeds",
     )
     add("--variants", type=Path, metavar="YAML", help="a file that maps names to such settings")
-    add_design_arguments(parser, "3, or 1 with --folds")
+    add_design_arguments(parser, "3, or 1 with --folds or --leave-one-site-out")
     training_options.add_arguments(parser)
 
 
@@ -32,6 +32,9 @@ def add_design_arguments(parser: argparse.ArgumentParser, default_seeds: str) ->
     add("--out", required=True, type=Path, metavar="DIR", help="a new folder, or an experiment to resume or add to")
     add("--seeds", type=int, metavar="N", help=f"runs of each variant on each split; default: {default_seeds}")
     add("--folds", type=int, metavar="K", help="grouped k-fold, leaving out any test rows that are given")
+    add(
+        "--leave-one-site-out", action="store_true", help="train on all sites but one and score that one, for each site"
+    )
     add("--score-on", choices=("test", "validation"), default="test", help="the rows to score; default: test")
 
 
@@ -45,19 +48,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 def conduct(args: argparse.Namespace, variants: Mapping[str, Mapping[str, Any]], shared: Mapping[str, Any]) -> int:
-    """Run `variants` as the options in `args` say, then compare them. Gives the exit status."""
+    """Run `variants` as the options in `args` say, then compare them. Return the exit status."""
     settings = {**shared, **training_options.settings_from(args)}
     settings |= {} if args.seeds is None else {"seeds": args.seeds}
 
     from mfseg.evaluating.comparing import compare
     from mfseg.training.experiments.experiment import COMPARISON, Experiment
+    from mfseg.training.experiments.site_scores import site_scores_text
 
-    finished, failures = Experiment(args.data, args.out, variants, settings, args.folds, args.score_on).run()
+    design = args.folds, args.score_on, args.leave_one_site_out
+    finished, failures = Experiment(args.data, args.out, variants, settings, *design).run()
     try:
         if finished:
             print(compare(finished, args.out / COMPARISON))
     except REFUSALS as error:
         failures.append(f"the runs were not compared: {error}")
+    if by_site := site_scores_text(finished):
+        print(f"\n{by_site}")
     for failure in failures:
         print(f"mfseg: {failure}", file=sys.stderr)
     return NOT_STARTED if not finished else SOME_FAILED if failures else ALL_DONE

@@ -16,6 +16,7 @@ from mfseg.data.masks.legend import Legend, Meaning, is_plain
 from mfseg.data.masks.values import Layer, value_text
 from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.samples import MaskFile, Sample
+from mfseg.data.sites import folders_of, pooled_label
 from mfseg.data.survey import FRAME_NAME, problem_of, read_layers
 from mfseg.errors import InputError, MfsegError
 from mfseg.outlines import Outlines
@@ -31,17 +32,19 @@ class Predictions:
     """`missing` holds the cases with no usable mask, each of which has a line in `problems`."""
 
     dataset: Dataset
-    legend: Legend
+    legends: dict[Case, Legend]
     layers: dict[Case, list[Layer]]
     missing: list[Case]
     problems: list[Problem]
 
     def outlines(self, case: Case) -> Outlines:
-        """At the image's size; empty for a missing case."""
-        return self.legend.outlines(self.layers.get(case, ()), self.dataset.records[case].canvas.shape)
+        """The predicted lesions at the image's size. A missing case has none."""
+        shape = self.dataset.records[case].canvas.shape
+        return self.legends[case].outlines(self.layers[case], shape) if case in self.layers else Outlines(shape, [])
 
 
 def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path) -> Predictions:
+    """Find and read the mask of each of `cases` in `folder`, which has a subfolder for each site if names repeat."""
     folder = absolute(folder)
     if not folder.is_dir():
         raise InputError(folder, "no such folder")
@@ -69,14 +72,30 @@ def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path
         raise InputError(folder, f"holds no usable mask for {some(case.name for case in cases)}{details}")
     missing = [case for case in cases if case not in layers]
     problems += [Problem(Kind.UNPAIRED, case.name, "has no usable prediction", left_out=True) for case in missing]
-    return Predictions(dataset, _legend(dataset, layers, folder), layers, missing, problems)
+    legends: dict[Case, Legend] = {}
+    for site in folders_of(dataset):
+        own = {case: layers[case] for case in site.cases.values() if case in layers}
+        legends |= dict.fromkeys(own, _legend(dataset.class_names, site.dataset, own, folder))
+    return Predictions(dataset, legends, layers, missing, problems)
+
+
+def _image_names(dataset: Dataset) -> list[Name]:
+    """Where there are several data folders, each image's path starts with its site, as its case's name does."""
+    sites = folders_of(dataset)
+    if len(sites) == 1:
+        return names_of(dataset.root, dataset.images)
+    return [
+        Name(name.path, (site.name, *name.parts))
+        for site in sites
+        for name in names_of(site.dataset.root, site.dataset.images)
+    ]
 
 
 def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
     recorded = _recorded_names(dataset, folder)
     names = names_of(folder, find_images(folder / MASKS if recorded and (folder / MASKS).is_dir() else folder))
     # All images take part, so that the mask of another image is not given to a case with a like name.
-    images = names_of(dataset.root, dataset.images)
+    images = _image_names(dataset)
     masks = called_masks(names)
     if recorded or 2 * len(masks) < min(len(names) - len(masks), len(images)):
         masks = names
@@ -106,7 +125,7 @@ def _files_by_image(dataset: Dataset, folder: Path) -> dict[Path, list[Name]]:
 
 
 def _recorded_names(dataset: Dataset, folder: Path) -> dict[Words, Path]:
-    """The image of each name in the table of `predict`, which renames results that would collide."""
+    """Read which image each result is of from the table that `predict` writes, since it renames those that collide."""
     try:
         rows = FILES.read(folder) or (FILES.read(folder.parent) if folder.name == MASKS else [])
     except MfsegError:  # Another tool's table.
@@ -125,21 +144,23 @@ def _recorded_names(dataset: Dataset, folder: Path) -> dict[Words, Path]:
 
 
 def _wording(mask: Name, found: Match | None) -> Words:
-    """What tells `a_probability` from `a_binary`, but not `a_1` from `a_2`, nor the files in a folder `a`."""
+    """The words that a mask's name adds to its image's, which tell two sets apart: `a_probability`, `a_binary`."""
     if found is None or found.images[0].identity in mask.place:
         return ()
     return tuple(filter(str.isalpha, found.rest))
 
 
-def _legend(dataset: Dataset, layers: Mapping[Case, list[Layer]], folder: Path) -> Legend:
+def _legend(names: tuple[str, ...], dataset: Dataset, layers: Mapping[Case, list[Layer]], folder: Path) -> Legend:
+    """Tell which of the classes `names` each predicted value means, for the images of one data folder."""
     values = {region.value for each in layers.values() for layer in each for region in layer.regions}
-    names = dataset.class_names
     if len(names) == 1 and (not dataset.legend.labels or all(map(is_plain, values))):
         numbered = any(len(layer.regions) > 1 for each in layers.values() for layer in each)
         return Legend(Meaning.INSTANCES if numbered else Meaning.BINARY, names)
     counted = range(1, len(names) + 1)
     drawn = {region.value for record in dataset.records.values() for layer in record.layers for region in layer.regions}
-    as_drawn = dict.fromkeys(drawn, 0) | dict(dataset.legend.labels)
+    as_drawn = dict.fromkeys(drawn, 0) | {
+        value: label and pooled_label(names, dataset, label) for value, label in dataset.legend.labels.items()
+    }
     for labels in (as_drawn, {label * grey_step(len(names)): label for label in counted}, {n: n for n in counted}):
         if values <= set(labels):
             return Legend(Meaning.CLASSES, names, labels)

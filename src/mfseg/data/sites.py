@@ -41,19 +41,21 @@ class Pool(Dataset):
 
     def outlines(self, case: Case) -> Outlines:
         dataset, own = self.sources[case]
-        return self.with_pooled_labels(dataset, dataset.outlines(own))
+        outlines = dataset.outlines(own)
+        lesions = [replace(one, label=pooled_label(self.class_names, dataset, one.label)) for one in outlines.lesions]
+        return replace(outlines, lesions=lesions)
 
     def has_lesion(self, case: Case) -> bool:
         dataset, own = self.sources[case]
         return dataset.has_lesion(own)
 
-    def with_pooled_labels(self, dataset: Dataset, outlines: Outlines) -> Outlines:
-        """Renumber outlines from the classes of one folder's `dataset` to those of the pool."""
-        if len(self.class_names) == 1:
-            return outlines
-        labels = {fold(name): label for label, name in enumerate(self.class_names, 1)}
-        lesions = [replace(one, label=labels[fold(dataset.class_names[one.label - 1])]) for one in outlines.lesions]
-        return replace(outlines, lesions=lesions)
+
+def pooled_label(class_names: Sequence[str], dataset: Dataset, label: int) -> int:
+    """The number that a class of one folder's `dataset` has among the `class_names` of all folders, or 0."""
+    if len(class_names) == 1 or class_names == dataset.class_names:
+        return min(label, len(class_names))
+    labels = {fold(name): number for number, name in enumerate(class_names, 1)}
+    return labels.get(fold(dataset.class_names[label - 1]), 0)
 
 
 def find_dataset(root: Folders, **options: Unpack[DataOptions]) -> Dataset:
@@ -127,13 +129,13 @@ def _pool(datasets: Mapping[str, Dataset]) -> Pool:
         legend=Legend(Meaning.CLASSES if len(class_names) > 1 else Meaning.BINARY, class_names),
         cases=list(sources),
         records={case: dataset.records[own] for case, (dataset, own) in sources.items()},
-        problems=[in_pool(problem, folder) for folder in folders for problem in folder.dataset.problems],
+        problems=[_in_pool(problem, folder) for folder in folders for problem in folder.dataset.problems],
         folders=folders,
         sources=sources,
     )
 
 
-def in_pool(problem: Problem, folder: Folder) -> Problem:
+def _in_pool(problem: Problem, folder: Folder) -> Problem:
     """A problem of one folder, with its file named as the pool names it."""
     if Path(problem.file).is_absolute():
         return problem

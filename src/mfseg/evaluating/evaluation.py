@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mfseg.data import Case, Dataset, find_dataset, split
+from mfseg.data import Case, Dataset, Splits, find_dataset, split
 from mfseg.data.predictions import read_predictions
 from mfseg.data.problems import Kind, Problem, relative_name, some
+from mfseg.data.sites import Folders, folders_of, paths_in, roots_of
 from mfseg.data.splitting.perceptual_hash import HashIndex, perceptual_hash
+from mfseg.data.splitting.split_table import Tables, tables_for
 from mfseg.errors import InputError
 from mfseg.evaluating.evaluation_results import (
     CASES_FILE,
@@ -42,16 +44,17 @@ from mfseg.storage.runs import Origin, origin_of, read_history
 class Evaluation:
     """Takes a prediction for each of `cases`, and writes their scores to `out`.
 
-    With `splits`, the cases are its test rows. Without, they are the whole data set, less those that the model's
-    `record` says it has seen, unless there are no others. `model` is the run folder, file or name that `record` came
-    from, which gives the report its training curves and attention maps; it is found if `out` lies directly in it.
+    `data` is one folder or several, and `splits` one table or one for each folder. A folder with a table is scored on
+    its test rows. The others are scored whole, less the images that the model's `record` says it has seen, unless it
+    has seen them all. `model` is the run folder, file or name that `record` came from, which gives the report its
+    training curves and attention maps; it is found if `out` lies directly in it.
     `pictures=False` keeps images out of the report.
     """
 
     def __init__(
         self,
-        data: Path | Dataset,
-        splits: Path | None,
+        data: Folders | Dataset,
+        splits: Tables,
         out: Path,
         options: Mapping[str, Any],
         record: ModelRecord | None = None,
@@ -59,8 +62,8 @@ class Evaluation:
         tolerance: Tolerance | None = None,
         pictures: bool = True,
     ) -> None:
-        root = data.root if isinstance(data, Dataset) else data
-        check_outside(out, root)
+        for root in roots_of(data) if isinstance(data, Dataset) else paths_in(data):
+            check_outside(out, root)
         _check_replaceable(out)
         self.out, self.tolerance, self.pictures, self.accurate = out, tolerance or Tolerance(), pictures, False
         if record and model is None and (out.parent / RECORD_FILE).is_file() and read_record(out.parent) == record:
@@ -71,25 +74,20 @@ class Evaluation:
         self._onnx = run / ONNX_FILE if run else Path(model) if model else None
         self.dataset = data if isinstance(data, Dataset) else find_dataset(data, **options)
         self._class_names = record.class_names if record else self.dataset.class_names
-        self._labels = _model_labels(root, self.dataset.class_names, self._class_names)
+        self._labels = _model_labels(self.dataset.root, self.dataset.class_names, self._class_names)
         with naming_faults(Path(model or "the model"), "its record is damaged"):
             self._seen = HashIndex(record.seen if record else ())
         self.problems, self._left_out, self._missing = list(self.dataset.problems), 0, 0
-        parts = split(self.dataset, splits, 0, find_copies=splits is None)
-        if splits is None:
-            self.cases = self._unseen() or self.dataset.cases
-            self._left_out = len(self.dataset.cases) - len(self.cases)
-            self.problems += _related_to_the_rest(self.cases, parts.groups)
-        else:
-            self.cases, self.problems = parts.test, self.problems + parts.problems
-            if not self.cases:
-                raise InputError(splits, "it has no test rows")
+        tables = tables_for(self.dataset, splits)
+        parts = split(self.dataset, tables, 0, find_copies=not all(tables))
+        self.cases = self._choose_cases(parts, tables)
         self.is_complete = not any(one.left_out and one.kind is not Kind.UNPAIRED for one in self.problems)
-        self._groups = parts.groups
+        self._groups, self._grouped_by = parts.groups, parts.grouped_by
+        self._sites = parts.sites if len(set(parts.sites.values())) > 1 else {}
         self._scored: dict[Case, tuple[ScoredCase, ImageScores]] = {}
 
     def add(self, case: Case, predicted: Outlines, frame: np.ndarray | None = None) -> None:
-        """`frame` is the case's picture, if it has been read already."""
+        """Score one prediction. `frame` is the case's picture, if it has been read already."""
         frame = self.dataset.frame(case) if frame is None else frame
         drawn = self.dataset.outlines(case)
         truth = replace(drawn, lesions=[replace(one, label=self._labels[one.label - 1]) for one in drawn.lesions])
@@ -109,6 +107,7 @@ class Evaluation:
             truth_hash=hash_truth(drawn),
             truth=trace(truth),
             predicted=trace(predicted),
+            site=self._sites.get(case),
         )
         self._scored[case] = scored, scores
 
@@ -121,7 +120,7 @@ class Evaluation:
         list(in_threads(score, self.cases))
 
     def add_predictions(self, folder: Path) -> None:
-        """A case with no usable mask there is named, and scored as if nothing had been found in it."""
+        """Score the masks in `folder`. A case with no usable mask is named, and scored as if nothing was found."""
         predictions = read_predictions(self.dataset, self.cases, folder)
         self.origin = Origin(absolute(folder).name)
         self.problems += predictions.problems
@@ -132,7 +131,9 @@ class Evaluation:
     def write(self) -> str:
         """Write the tables, the summary and the report, and give the summary as text."""
         cases, images = zip(*(self._scored[case] for case in self.cases), strict=True)
-        summary = breakdown(images, [case.group for case in cases], self._class_names) | {
+        sites = [case.site for case in cases if case.site]
+        summary = breakdown(images, [case.group for case in cases], self._class_names, sites) | {
+            "grouped_by": self._grouped_by,
             "class_names": list(self._class_names),
             "tolerance": asdict(self.tolerance),
             "model": asdict(self.origin),
@@ -156,8 +157,19 @@ class Evaluation:
     def _has_seen(self, frame: np.ndarray) -> bool:
         return len(self._seen) > 0 and perceptual_hash(frame) in self._seen
 
-    def _unseen(self) -> list[Case]:
-        cases = self.dataset.cases
+    def _choose_cases(self, parts: Splits, tables: Sequence[Path | None]) -> list[Case]:
+        folders = zip(folders_of(self.dataset), tables, strict=True)
+        untabled = [case for folder, table in folders if table is None for case in folder.cases.values()]
+        unseen = self._unseen(untabled) or untabled
+        self._left_out = len(untabled) - len(unseen)
+        self.problems += parts.problems if any(tables) else []
+        self.problems += _related_to_the_rest(unseen, {case: parts.groups[case] for case in untabled})
+        chosen = set(parts.test).difference(untabled).union(unseen)
+        if not chosen:
+            raise InputError(next(filter(None, tables)), "it has no test rows")
+        return [case for case in self.dataset.cases if case in chosen]
+
+    def _unseen(self, cases: list[Case]) -> list[Case]:
         if not self._seen:
             return cases
         seen = in_threads(lambda case: self._has_seen(self.dataset.frame(case)), cases)
@@ -174,14 +186,14 @@ class Evaluation:
 
 
 def _check_replaceable(out: Path) -> None:
-    """nnU-Net, for one, keeps a `summary.json` of its own beside its masks."""
+    """Refuse to overwrite another tool's files, such as the `summary.json` that nnU-Net keeps beside its masks."""
     others = [out / name for name in (SUMMARY_FILE, TABLE_FILE, CLASS_TABLE_FILE, REPORT_FILE) if (out / name).exists()]
     if others and not (out / CASES_FILE).exists():
         raise InputError(others[0], "it was not written by mfseg evaluate and would be lost; choose another --out")
 
 
 def _related_to_the_rest(unseen: Sequence[Case], groups: Mapping[Case, str]) -> list[Problem]:
-    """A new image of a patient that the model was trained on is unseen, and still no fair test."""
+    """Report unseen images that share a group with seen ones, since a known patient's new image is no fair test."""
     seen_groups = {groups[case] for case in groups.keys() - set(unseen)}
     related = [case.name for case in unseen if groups[case] in seen_groups]
     cause = "leak: scored, but of one patient, loop or set of copies with images the model was trained or chosen on"

@@ -21,7 +21,7 @@ from mfseg.storage.runs import Origin
 SUMMARY_FILE, TABLE_FILE, CASES_FILE, REPORT_FILE = "summary.json", "cases.csv", "cases.json", "report.html"
 CLASS_TABLE_FILE = "cases_by_class.csv"
 COMPARED_KEYS = {"accurate", "class_names", "images_without_prediction", "tolerance"}
-# A tracing is for looking at, and a mask of pure noise must not make a huge one.
+# A tracing is only shown, so it is coarse, and capped so that a mask of pure noise does not make a huge one.
 TRACING_STEPS, MOST_TRACED_POINTS = 600, 8000
 
 Tracing = dict[str, str]
@@ -30,7 +30,11 @@ Tracing = dict[str, str]
 
 @dataclass(frozen=True)
 class ScoredCase:
-    """`file` is the image's path in the data folder. The hashes are of its pixels, and of what was drawn on them."""
+    """One case's scores, with what it takes to show the case again.
+
+    `file` is the image's path from `Scores.data`. The hashes are of its pixels, and of what was drawn on them.
+    `site` is None if the data has only one.
+    """
 
     name: str
     group: str
@@ -44,9 +48,10 @@ class ScoredCase:
     truth_hash: str
     truth: Tracing
     predicted: Tracing
+    site: str | None = None
 
     def picture(self, data: Path) -> np.ndarray | None:
-        """None if the file has gone or changed since it was scored."""
+        """Read the case's picture from `data`. Return None if the file has gone or changed since it was scored."""
         try:
             frame = read(data / self.file)[self.frame]
         except (InputError, IndexError):
@@ -55,12 +60,12 @@ class ScoredCase:
 
     def row(self) -> dict[str, Any]:
         facts = {"lesion_size": self.size, "group": self.group, "seen_in_training": self.seen}
-        return {"image": self.name, **score_columns(self.score), **facts}
+        return {"image": self.name, **score_columns(self.score), **facts} | ({"site": self.site} if self.site else {})
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One evaluation of the images in the folder `data`."""
+    """One evaluation. `data` is the data folder or, for several, the nearest folder that holds them all."""
 
     summary: dict[str, Any]
     cases: Sequence[ScoredCase]
@@ -98,7 +103,7 @@ def hash_image(image: np.ndarray) -> str:
 
 
 def hash_truth(truth: Outlines) -> str:
-    """Whatever the order of its lesions."""
+    """Hash the drawn lesions in a way that does not depend on their order."""
     lesions = sorted(
         repr(tuple(map(int, (one.label, one.top, one.left, *one.pixels.shape)))).encode()
         + np.packbits(one.pixels).tobytes()

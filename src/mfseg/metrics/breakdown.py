@@ -1,5 +1,6 @@
-"""Every figure with its interval: over all images, over those with a lesion, by size and by class."""
+"""Every figure with its interval: over all images, over those with a lesion, by size, by class and by site."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -10,16 +11,28 @@ from mfseg.metrics.scores import SIZES, ImageScores
 Grouped = Sequence[tuple[Any, str]]
 
 
-def breakdown(images: Sequence[ImageScores], groups: Sequence[str], class_names: Sequence[str]) -> dict[str, Any]:
-    """Fit for JSON. `by_class` is empty if there is only one class."""
+def breakdown(
+    images: Sequence[ImageScores], groups: Sequence[str], class_names: Sequence[str], sites: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Summarise the images' scores for JSON. `groups` and `sites` give each image's; intervals resample the groups.
+
+    `by_class` is empty if there is only one class, and `by_site` if no sites are given.
+    """
+    at_site = defaultdict(list)
+    for index, site in enumerate(sites):
+        at_site[site].append(index)
+    by_site = {
+        site: _with_subsets([images[index] for index in indices], [groups[index] for index in indices])
+        for site, indices in at_site.items()
+    }
     by_class = {
-        name: _one_class([image.of_class(label) for image in images], groups)
+        name: _with_subsets([image.of_class(label) for image in images], groups)
         for label, name in enumerate(class_names if len(class_names) > 1 else (), 1)
     }
-    return _one_class(images, groups) | {"by_class": by_class}
+    return _with_subsets(images, groups) | {"by_class": by_class, "by_site": by_site}
 
 
-def _one_class(images: Sequence[ImageScores], groups: Sequence[str]) -> dict[str, Any]:
+def _with_subsets(images: Sequence[ImageScores], groups: Sequence[str]) -> dict[str, Any]:
     sized: dict[str | None, tuple[list, list]] = {size: ([], []) for size in (*SIZES, None)}
     for image, group in zip(images, groups, strict=True):
         sized[image.size][0].append((image.whole, group))

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mfseg.data.dataset import Case, Dataset
+from mfseg.data.sites import folders_of
 from mfseg.outlines import Outline, Outlines
 from mfseg.reading.threads import in_threads
 from mfseg.writing import overlay
@@ -16,12 +17,19 @@ FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.4
 
 
 def sample_of(dataset: Dataset) -> list[Case]:
-    """Cases whose masks were used with a remark, for up to a third of the sheet, then an even spread of the rest."""
+    """Choose the cases to show, with an equal share of the sheet for each folder."""
+    folders = folders_of(dataset)
+    share = max(1, MOST_CASES // len(folders))
+    return [folder.cases[case] for folder in folders for case in _sample(folder.dataset, share)]
+
+
+def _sample(dataset: Dataset, most: int) -> list[Case]:
+    """Cases whose masks were used with a remark, for up to a third of `most`, then an even spread of the rest."""
     remarked = {dataset.root / problem.file for problem in dataset.problems}
     first = [case for case in dataset.cases if any(layer.path in remarked for layer in dataset.records[case].layers)]
-    first = first[: MOST_CASES // 3]
+    first = first[: most // 3]
     rest = [case for case in dataset.cases if case not in first]
-    count = min(len(rest), MOST_CASES - len(first))
+    count = min(len(rest), most - len(first))
     return first + [rest[index * len(rest) // count] for index in range(count)]
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,12 +24,16 @@ ONE_EACH = f"give one --splits for each data folder, in the same order, with `{N
 
 @dataclass
 class Assignment:
-    """What the tables say. `sites` holds every case, and `parts` only those whose table has a split column."""
+    """What the tables say. `sites` holds every case, and `parts` only those whose table has a split column.
+
+    `unused` names the folders that a table of several folders leaves out altogether.
+    """
 
     parts: dict[Case, str] = field(default_factory=dict)
     groups: dict[Case, str] = field(default_factory=dict)
     patients: dict[Case, str] = field(default_factory=dict)
     sites: dict[Case, str] = field(default_factory=dict)
+    unused: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -47,10 +51,10 @@ def read_assignment(dataset: Dataset, tables: Sequence[Path | None]) -> Assignme
     """Read one table, or none, for each folder. Where there are several sites, a group's name starts with its site."""
     found = Assignment()
     folders = folders_of(dataset)
-    is_shared = len(folders) > 1 and len(set(tables)) == 1
+    sharing = folders if len(folders) > 1 and len(set(tables)) == 1 else []
     for folder, path in zip(folders, tables, strict=True):
         finder = _CaseFinder(folder)
-        rows = _assign(found, folder, finder, path, is_shared) if path else []
+        rows = _assign(found, folder, finder, path, sharing) if path else []
         found.sites |= _sites(folder, rows, finder, is_pooled=len(folders) > 1)
     if len(prefixes := tuple({f"{site}/" for site in found.sites.values()})) > 1:
         found.groups = {
@@ -90,14 +94,14 @@ class _CaseFinder:
 
 
 def _assign(
-    found: Assignment, folder: Folder, finder: _CaseFinder, path: Path, is_shared: bool
+    found: Assignment, folder: Folder, finder: _CaseFinder, path: Path, sharing: Sequence[Folder]
 ) -> list[tuple[Case, Row]]:
     """Add what one table says of one folder to `found`, and return the row of each case that it names."""
     table = read_table(path)
     if not table.columns & {"split", "group", "patient", "site"}:
         raise InputError(path, "has no split, group or patient column")
-    rows = _rows_of(folder, finder, table.rows, path, is_shared)
-    has_parts = any(row.split for row in rows)
+    rows = _rows_of(folder, finder, table.rows, path, sharing)
+    has_parts = any(row.split for row in rows or table.rows)
     listed: dict[Case, Row] = {}
     spellings: dict[str, str] = {}
     problems = []
@@ -119,7 +123,9 @@ def _assign(
                 found.groups[case] = spellings.setdefault(group_key(group), group)
             if row.patient:
                 found.patients[case] = group_key(row.patient)
-    if not listed:
+    if sharing and not rows:
+        found.unused |= {folder.name} if has_parts else set()
+    elif not listed:
         dataset, details = folder.dataset, "".join(f"\n  {problem.cause}" for problem in problems[:3])
         raise InputError(path, f"no row is usable with {dataset.root}, which has {dataset.cases[0].name}{details}")
     if unlisted := [case.name for case in folder.cases.values() if case not in listed]:
@@ -130,28 +136,35 @@ def _assign(
     return list(listed.items())
 
 
-def _rows_of(folder: Folder, finder: _CaseFinder, rows: Sequence[Row], path: Path, is_shared: bool) -> Sequence[Row]:
-    """A table of several folders names each image `site/name`. This gives one folder's rows, under its own names."""
+def _rows_of(
+    folder: Folder, finder: _CaseFinder, rows: Sequence[Row], path: Path, sharing: Sequence[Folder]
+) -> Sequence[Row]:
+    """Pick one folder's rows, under its own names, from a table that may name its images `site/name`.
+
+    `sharing` holds all the folders that this one table was given for, if there are several.
+    """
+    is_saved = all(row.site and row.image.startswith(row.site.partition("/")[0] + "/") for row in rows)
+    if not sharing and (not is_saved or any(row.image in finder.by_name for row in rows)):
+        return rows
     by_site = defaultdict(list)
     for row in rows:
         site, _, name = (row.image if "/" in row.image else row.image.replace("\\", "/")).partition("/")
         inner_site = row.site.partition("/")[2] if row.site.partition("/")[0] == site else row.site
         by_site[site].append(row._replace(image=name, site=inner_site))
-    is_saved = all(row.site and row.image.startswith(row.site.partition("/")[0] + "/") for row in rows)
-    if not is_shared and (not is_saved or any(row.image in finder.by_name for row in rows)):
-        return rows
-    for name in (*reversed(possible_names(folder.dataset.root)), folder.name):
-        if own := by_site.get(as_read(spelling(name))):
-            return own
+    if own_name := _name_among(folder, by_site):
+        return by_site[own_name]
+    if sharing and is_saved and by_site.keys() <= {_name_among(other, by_site) for other in sharing}:
+        return []
     # The folder may have been renamed since the table was saved.
-    fitting = [site for site, own in by_site.items() if is_saved and all(row.image in finder.by_name for row in own)]
-    if len(fitting) == 1 and not is_shared:
-        return by_site[fitting[0]]
-    if is_shared or fitting:
-        raise InputError(
-            path, f"no image in it is named {folder.name}/…, so it has no rows for that folder; {ONE_EACH}"
-        )
-    return rows
+    fitting = [site for site, own in by_site.items() if all(row.image in finder.by_name for row in own)]
+    if sharing or len(fitting) > 1:
+        raise InputError(path, f"none of its images starts with {folder.name}/, the name of that folder; {ONE_EACH}")
+    return by_site[fitting[0]] if fitting else rows
+
+
+def _name_among(folder: Folder, sites: Container[str]) -> str | None:
+    names = (as_read(spelling(name)) for name in (*reversed(possible_names(folder.dataset.root)), folder.name))
+    return next((name for name in names if name in sites), None)
 
 
 def _sites(folder: Folder, rows: Sequence[tuple[Case, Row]], finder: _CaseFinder, is_pooled: bool) -> dict[Case, str]:

@@ -70,22 +70,15 @@ def split(dataset: Dataset, table: Tables = None, seed: int = 0, *, find_copies:
     """
     folders, tables = folders_of(dataset), tables_for(dataset, table)
     given = read_assignment(dataset, tables)
-    stated = [_stated(folder, path, given) for folder, path in zip(folders, tables, strict=True)]
-    ties = ties_of(dataset, find_copies or not all(parts for parts, _ in stated), given)
-    used = [
-        [case for case in folder.cases.values() if case in parts or not parts]
-        for folder, (parts, _) in zip(folders, stated, strict=True)
-    ]
-    cases = [case for own in used for case in own]
+    stated = {folder.name: _stated(folder, path, given) for folder, path in zip(folders, tables, strict=True)}
+    parts = {case: part for own, _ in stated.values() for case, part in own.items()}
+    drawn = {case for folder in folders if not stated[folder.name][1] for case in folder.cases.values()}
+    cases = [case for case in dataset.cases if case in parts or case in drawn]
+    ties = ties_of(dataset, find_copies or bool(drawn), given)
     telling = without_placeholders(ties, dataset, cases)
     related = joined(cases, (tie for reason in telling.values() for tie in reason))
-    parts = {case: part for own, _ in stated for case, part in own.items()}
-    drawn = set(cases) - parts.keys()
     draw = _Draw(dataset, ties, related, given.sites, seed, given.problems, parts)
-    origins = {
-        folder.name: draw.complete(folder, own, origin)
-        for folder, own, (_, origin) in zip(folders, used, stated, strict=True)
-    }
+    origins = {folder.name: draw.complete(folder, stated[folder.name][1]) for folder in folders}
     train, val, test = ([case for case in cases if parts[case] == part] for part in SHARES)
     problems = draw.problems
     if len(train) == 1 and not val:
@@ -101,14 +94,17 @@ def split(dataset: Dataset, table: Tables = None, seed: int = 0, *, find_copies:
     )
 
 
-def _stated(folder: Folder, table: Path | None, given: Assignment) -> tuple[dict[Case, str], str]:
-    """The parts that a folder's table or layout gives, and where they came from. A lone `train` folder is no split."""
-    if table and (parts := {case: given.parts[case] for case in folder.cases.values() if case in given.parts}):
+def _stated(folder: Folder, table: Path | None, given: Assignment) -> tuple[dict[Case, str], str | None]:
+    """The parts that a folder's table or layout gives, and where they came from; None if neither gives any."""
+    parts = {case: given.parts[case] for case in folder.cases.values() if case in given.parts}
+    if table and (parts or folder.name in given.unused):
         return parts, f"from {table.name}"
     records = folder.dataset.records
     named = {record.part for record in records.values()} - {None}
     parts = {case: records[own].part or "train" for own, case in folder.cases.items()}
-    return parts if len(named) > 1 or (named and len(set(parts.values())) > 1) else {}, "as the data set gives it"
+    # A lone `train` folder is no split. Cases outside the named folders are for training.
+    is_split = len(named) > 1 or (named and len(set(parts.values())) > 1)
+    return (parts, "as the data set gives it") if is_split else ({}, None)
 
 
 @dataclass
@@ -123,14 +119,15 @@ class _Draw:
     problems: list[Problem]
     parts: dict[Case, str]
 
-    def complete(self, folder: Folder, cases: Sequence[Case], origin: str) -> str:
+    def complete(self, folder: Folder, origin: str | None) -> str:
         """Draw what one folder's split lacks, and say where its split came from."""
+        cases = list(folder.cases.values())
         stated = {self.parts.get(case) for case in cases}
-        if None in stated:
+        if origin is None:
             self._draw(folder, cases, SHARES)
             return f"drawn by group with seed {self.seed}"
         if "train" in stated and "val" not in stated:
-            self._draw(folder, [case for case in cases if self.parts[case] == "train"], TRAINING_SHARES)
+            self._draw(folder, [case for case in cases if self.parts.get(case) == "train"], TRAINING_SHARES)
             return f"{origin}, with val drawn from train by group with seed {self.seed}"
         return origin
 
