@@ -15,6 +15,8 @@ from reading.samples import dicom, loop
 from campaigns import Trials
 from campaigns.children import at_each_step, command, contents, full_disk, litter, start, unprivileged
 from mfseg.storage.models import ONNX_FILE, RECORD_FILE, RECORD_KEY
+from mfseg.storage.results_folder import TABLES
+from mfseg.storage.results_records import RECORDS
 
 
 def run(folder: Path, draw: random.Random, args: Namespace) -> Trials:
@@ -62,7 +64,7 @@ def into_bad_folders(name: str, words: Sequence[object], out: Path, draw: random
 
     def pause_once_drafting(_: int) -> None:
         # Not while it has the tables, for which the second would simply wait.
-        if waits and any(path.suffix != ".csv" for path in out.rglob(".mfseg-draft*")):
+        if waits and any(path.suffix not in (".csv", ".json") for path in out.rglob(".mfseg-draft*")):
             waits.pop()()
 
     first = start(words, lambda: at_each_step(pause_once_drafting))
@@ -99,7 +101,8 @@ def unusable_models(model: Path, folder: Path) -> Iterator[tuple[str, Path, str]
 
 def _lost(out: Path, before: dict[str, bytes | None], has_failures: bool = False) -> str | None:
     """If it `has_failures`, the tables of `predict` may differ, since they list what failed, but must be whole."""
-    tables = ("files.csv", "lesions.csv", "coco.json") if has_failures else ()
+    tables: tuple[str, ...] = TABLES if has_failures else ()
+    tables += tuple(f"{RECORDS}/{name}.json" for name in tables)
     now = contents(out)
     lost = [name for name in before if name not in now or (now[name] != before[name] and name not in tables)]
     lost += [name for name in tables if name in now and not (now[name] or b"").endswith(b"\n")]

@@ -5,18 +5,19 @@ from reading.samples import picture
 
 from mfseg.measuring.result import Result
 from mfseg.outlines import Outlines
+from mfseg.storage.models import ModelRecord
 from mfseg.writing import write_picture
 
 
 class Threshold:
     def __init__(self, *class_names):
-        self.class_names = class_names or ("lesion",)
+        self.record = ModelRecord({}, 64, "unit", list(class_names or ["lesion"]), 0.5, 0, [])
 
-    def caution(self, scan):
-        return None
+    def outlines(self, image):
+        return Outlines.from_class_map(class_map(image))
 
     def __call__(self, image, spacing_mm=None):
-        return Result(Outlines.from_class_map(class_map(image)), image, spacing_mm)
+        return Result(self.outlines(image), image, spacing_mm)
 
 
 def class_map(pixels):

@@ -171,7 +171,7 @@ def test_simultaneous_runs_keep_each_others_results(data, out):
     document = json.loads((out / "coco.json").read_text())
     classes = {category["id"]: category["name"] for category in document["categories"]}
     found = {classes[lesion["category_id"]]: lesion["bbox"][0] for lesion in document["annotations"]}
-    assert found == {str(shift): 48 - shift for shift in range(1, 6)}
+    assert found == {"lesion": 48} | {str(shift): 48 - shift for shift in range(1, 6)}
 
 
 @pytest.mark.parametrize("theirs", ["masks/a.png", "lesions.csv", "coco.json"])

@@ -19,11 +19,11 @@ class Job:
             save(self.data / file, shift)
         dicom(self.data / "loop.dcm", loop(3))
 
-    def __call__(self, image, spacing_mm=None):
-        self.frames.append(image)
-        return Threshold()(image, spacing_mm)
+    record = Threshold().record
 
-    class_names, caution = ("lesion",), Threshold.caution
+    def outlines(self, image):
+        self.frames.append(image)
+        return Threshold().outlines(image)
 
     def run(self, *words):
         return main([str(word) for word in ("predict", self.data, "--model", self.model, "--out", self.out, *words)])
@@ -72,7 +72,7 @@ def test_a_job_killed_before_its_tables_skips_its_files_and_still_lists_them(job
 @pytest.mark.parametrize("option", ["--accurate", "--spacing-mm=2", "--masks-only", "--nifti"])
 def test_another_setting_is_done_afresh(job, tmp_path, option):
     assert [job.redone(), job.redone(option), job.redone(option)] == [9, 9, 0]
-    assert any((job.out / "overlays").rglob("*.png")) == (option != "--masks-only")
+    assert len(list((job.out / "overlays").rglob("*.png"))) == 6
 
 
 def test_another_model_input_or_result_is_done_afresh(job):
@@ -84,7 +84,7 @@ def test_another_model_input_or_result_is_done_afresh(job):
     assert job.redone() == 1
     (job.out / "masks/loop/frame_00001.png").unlink()
     assert job.redone() == 3
-    shutil.copy(job.out / "masks/x/a.png", job.out / "masks/b.png")  # As a plain run with another model would.
+    shutil.copy(job.out / "masks/x/a.png", job.out / "masks/b.png")
     assert job.redone() == 1
     next((job.out / ".mfseg-receipts").iterdir()).write_text("{")
     assert job.redone() > 0

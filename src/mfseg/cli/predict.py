@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
     add("--accurate", action="store_true", help="let mirrored and zoomed views vote, at several times the cost")
     add("--shard", type=_shard, metavar="I/N", help="do every Nth file, and skip those already finished")
-    add("--masks-only", action="store_true", help="write no overlays and measure nothing")
+    add("--masks-only", action="store_true", help="add no overlays and no table of lesions")
     add("--nifti", action="store_true", help="also write each file's masks as a NIfTI volume")
     add("--coco", action="store_true", help="also write the outlines as polygons in coco.json")
     add("--dicom-seg", action="store_true", help="also write a DICOM segmentation for each DICOM file")
@@ -98,9 +98,7 @@ class _Progress:
         self.statuses[outcome.status] += 1
         self.lesions += len(outcome.lesions)
         self.skipped += outcome.was_skipped
-        lines = [f"warning: {outcome.job.source}: {warning}\n" for warning in outcome.warnings]
-        if outcome.error:
-            lines.append(f"{outcome.status}: {outcome.error}\n")
+        lines = [f"{message}\n" for message in outcome.messages()]
         erase = f"\r{' ' * len(self._counter)}\r" if self._counter else ""
         count = self.statuses.total()
         self._counter = f"{count} of {self.total} files" if sys.stderr.isatty() and count < self.total else ""

@@ -13,9 +13,10 @@ from mfseg.reading import find_images
 from mfseg.reading.threads import in_threads
 from mfseg.storage.files import absolute, writing_to
 from mfseg.storage.output_lock import locked_output
-from mfseg.storage.results_folder import mark, tables_lock, without_results
+from mfseg.storage.results_folder import check_writable, mark, tables_lock, without_results
 from mfseg.storage.results_tables import FILES
-from mfseg.writing.jobs import Job, check_safe, name_jobs
+from mfseg.writing.jobs import Job
+from mfseg.writing.naming import check_safe, name_jobs
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +45,12 @@ def plan(
         )
     check_safe(out, list(files))
     with writing_to(out), tables_lock(out):
-        mark(out)
+        check_writable(out)
         jobs = name_jobs(files, out)
         own = jobs[shard or slice(None)]
         names = {job.name for job in own}
         with locked_output(out, names, deep=True):
+            mark(out)
             # Whatever an earlier run's row says may no longer be true of the results, if this run is killed.
             FILES.update(out, names, (job.row("planned") for job in jobs))
     return own
@@ -70,7 +72,7 @@ def _images_in(folder: Path, keep_masks: bool) -> list[Path]:
 
 
 def _prefixes(paths: Sequence[Path]) -> list[Path]:
-    """Each path from the deepest folder that holds them all, so that `x/a.png` and `y/a.png` stay apart."""
+    """Each path relative to the deepest folder that holds them all, so that `x/a.png` and `y/a.png` stay apart."""
     places = [absolute(path) for path in paths]
     try:
         root = os.path.commonpath([path if path.is_dir() else path.parent for path in places if path.exists()])

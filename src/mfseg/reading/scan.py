@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mfseg.errors import InputError
+from mfseg.errors import InputError, Unwritable, print_traceback_if_asked
 from mfseg.reading.frame import Frame, Region, Spacing, common_spacing
 
 MAX_PIXELS = 80_000_000
@@ -106,12 +106,17 @@ def check_size_at_once(path: Path, byte_count: int) -> None:
 
 @contextmanager
 def naming_faults(path: Path, verdict: str) -> Iterator[None]:
-    """Decoders raise every kind of exception on damaged bytes; callers get one that names the file."""
+    """Turn any exception into an `InputError` that names the file.
+
+    Use it only round a library that is given a file's contents, as those raise every kind of exception on damaged
+    bytes. Round our own code it would hide bugs.
+    """
     try:
         yield
-    except InputError:
+    except (InputError, Unwritable):
         raise
     except Exception as error:
+        print_traceback_if_asked(error)
         if isinstance(error, OSError) and error.filename == str(path) and error.strerror:
             raise InputError(path, error.strerror.lower()) from error
         detail = " ".join(str(error).split())[:300] or type(error).__name__

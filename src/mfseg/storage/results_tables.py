@@ -9,6 +9,7 @@ from typing import Any
 
 from mfseg.errors import MfsegError
 from mfseg.storage.files import spelling, unescaped_cell, write_csv
+from mfseg.storage.results_records import replacing_table
 
 Row = dict[str, Any]
 
@@ -42,8 +43,9 @@ class ResultsTable:
         self._write(out, [*kept, *(row for row in rows if spelling(row["name"]) not in known)])
 
     def _write(self, out: Path, rows: Iterable[Row]) -> None:
-        """Sorted, so that several runs give what one run would."""
-        write_csv(out / self.file_name, self.columns, sorted(rows, key=lambda row: spelling(row["name"])))
+        """The rows are sorted by name, so that several runs give the table that one run would."""
+        with replacing_table(out / self.file_name) as draft:
+            write_csv(draft, self.columns, sorted(rows, key=lambda row: spelling(row["name"])))
 
 
 FILES = ResultsTable("files.csv", ("file", "status", "frames", "lesions", "message", "name", "source"))

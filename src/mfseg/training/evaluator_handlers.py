@@ -1,24 +1,20 @@
 """What the evaluate and inference configs put round MONAI's `SupervisedEvaluator`."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 from ignite.engine import Engine, Events
 from torch.utils.data import IterableDataset
 
-from mfseg.errors import SOME_FAILED, InputError
+from mfseg.errors import SOME_FAILED, MfsegError
 from mfseg.evaluating.evaluation import Evaluation
-from mfseg.inference.batch import plan
-from mfseg.measuring.result import Result
+from mfseg.inference.batch import Batch, plan
 from mfseg.outlines import Outlines
-from mfseg.reading import read
-from mfseg.reading.scan import naming_faults
+from mfseg.reading import Frame
 from mfseg.storage.config_values import path_setting
 from mfseg.storage.models import ModelRecord
 from mfseg.transforms import to_unit
-from mfseg.writing.results import Outcome, Outputs, ResultWriter
 
 logger = logging.getLogger(__name__)
 
@@ -29,63 +25,55 @@ def as_batch(item: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Frames(IterableDataset):
-    """Every frame of every image in a folder or file. One that cannot be read has its error in `outcomes`."""
+    """Every frame of every image in a folder or file. They are read by the `PredictionWriter` that is given this."""
 
     def __init__(self, dataset_dir: Any, output_dir: Any, transform: Callable) -> None:
         self.out = path_setting("output_dir", output_dir)
-        self.outcomes = [Outcome(job) for job in plan([path_setting("dataset_dir", dataset_dir)], self.out)]
+        self.jobs = plan([path_setting("dataset_dir", dataset_dir)], self.out)
         self.transform = transform
+        self.source: Iterator[Frame] | None = None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for outcome in self.outcomes:
-            with _noting_errors(outcome):
-                scan = read(outcome.job.source)
-                for index, frame in enumerate(scan):
-                    item = {"image": frame, "picture": frame, "frame": index, "scan": scan, "outcome": outcome}
-                    yield self.transform(item)
+        if self.source is None:
+            raise MfsegError("Frames needs a PredictionWriter among the evaluator's handlers")
+        return (self.transform({"image": frame}) for frame in self.source)
 
 
 class PredictionWriter:
-    """Writes what `mfseg predict` would, as each file's last frame is done."""
+    """Runs the loop of `mfseg predict` with the evaluator as its model.
+
+    The evaluator takes a frame from `frames`. When it comes back for the next, the loop takes the outlines it made.
+    """
 
     def __init__(self, frames: Frames, record: ModelRecord) -> None:
-        self.outcomes, self.writer = frames.outcomes, ResultWriter(frames.out, Outputs(), record.class_names)
-        self.record = record
-        self._found: list[Outlines] = []
+        self._batch = Batch(frames.jobs, frames.out, record)
+        self._outlines: list[Outlines] = []
+        frames.source = self._loop = self._frames()
 
     def attach(self, evaluator: Engine) -> None:
         evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._add)
+        evaluator.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
         evaluator.add_event_handler(Events.COMPLETED, self._end)
 
+    def _frames(self) -> Generator[Frame, None, None]:
+        with self._batch.running():
+            for job in self._batch.jobs:
+                yield from self._batch.frames(job, lambda _: self._outlines.pop())
+                for message in self._batch.outcomes[job].messages():
+                    logger.warning("%s", message)
+
     def _add(self, evaluator: Any) -> None:
-        index, picture, scan, outcome = (
-            evaluator.state.batch[key][0] for key in ("frame", "picture", "scan", "outcome")
-        )
-        self._found[index:] = evaluator.state.output["outlines"]
-        if len(self._found) < len(scan):
-            return
-        outcome.warnings = [*scan.warnings, *filter(None, [self.record.caution(scan.modality)])]
-        with _noting_errors(outcome), naming_faults(scan.path, "not all of its results could be made"):
-            # A loop is decoded a second time, so that its frames are never all in memory.
-            frames = [picture] if len(scan) == 1 else read(scan.path)
-            results = ((frame, Result(found, frame, None)) for frame, found in zip(frames, self._found, strict=True))
-            self.writer.write(outcome, scan, results)
-        for warning in outcome.warnings:
-            logger.warning("warning: %s: %s", outcome.job.source, warning)
+        self._outlines = list(evaluator.state.output["outlines"])
+
+    def _abandon(self, _: Engine, error: BaseException) -> None:
+        """Write the tables and free the folder now, and not whenever Python collects the unfinished loop."""
+        self._loop.close()
+        raise error
 
     def _end(self) -> None:
-        self.writer.write_tables(self.outcomes)
-        if any(outcome.status == "failed" for outcome in self.outcomes):
+        self._loop.close()
+        if self._batch.failures:
             raise SystemExit(SOME_FAILED)
-
-
-@contextmanager
-def _noting_errors(outcome: Outcome) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        outcome.error = error.bare()
-        logger.warning("%s: %s", outcome.status, error)
 
 
 class ScoreWriter:

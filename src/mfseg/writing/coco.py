@@ -11,6 +11,7 @@ import numpy as np
 from mfseg.errors import MfsegError
 from mfseg.outlines import Outline, Outlines
 from mfseg.storage.files import write_json
+from mfseg.storage.results_records import replacing_table
 from mfseg.writing.jobs import Job
 
 Entry = dict[str, Any]
@@ -48,7 +49,7 @@ def coco_frame(job: Job, frame_index: int, outlines: Outlines, class_names: Sequ
 
 
 def update_coco(path: Path, names: Collection[str], frames: Iterable[Entry], class_names: Sequence[str]) -> None:
-    """Put `frames` in place of those of `names`, and keep the rest."""
+    """In the COCO file at `path`, put `frames` in place of the images of `names`, and keep the other images."""
     kept = [frame for frame in _frames_in(path) if frame["name"] not in names]
     labels = {name: label for label, name in enumerate(class_names, 1)}
     images: list[Entry] = []
@@ -60,7 +61,8 @@ def update_coco(path: Path, names: Collection[str], frames: Iterable[Entry], cla
             annotations.append(annotation | {"id": len(annotations) + 1, "image_id": image_id, "category_id": label})
     categories = [{"id": label, "name": name} for name, label in labels.items()]
     info = {"description": "Lesions outlined by mfseg"}
-    write_json(path, {"info": info, "images": images, "annotations": annotations, "categories": categories})
+    with replacing_table(path) as draft:
+        write_json(draft, {"info": info, "images": images, "annotations": annotations, "categories": categories})
 
 
 def _frames_in(path: Path) -> list[Entry]:

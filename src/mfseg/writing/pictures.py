@@ -18,6 +18,7 @@ PIXELS_PER_LINE_WIDTH = 400
 
 PNG_FILTER_UP = 2
 PNG_COLOUR_TYPES = {1: 0, 3: 2}
+PNG_PIXELS_AT = 41  # after the signature, the header chunk, and the length and name of the next chunk
 
 
 def class_colour(label: int) -> tuple[int, int, int]:
@@ -43,7 +44,7 @@ def write_picture(path: str | Path, pixels: np.ndarray) -> None:
     """Save RGB or grey pixels in the format that the suffix names."""
     path = Path(path)
     if path.suffix == ".png" and pixels.dtype == np.uint8:
-        encoded = _png(pixels)
+        encoded = encode_png(pixels)
     else:
         in_opencv_order = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
         encoded = cv2.imencode(path.suffix, in_opencv_order)[1].tobytes()
@@ -51,8 +52,8 @@ def write_picture(path: str | Path, pixels: np.ndarray) -> None:
         draft.write_bytes(encoded)
 
 
-def _png(pixels: np.ndarray) -> bytes:
-    """With zlib-ng, a mask takes a fifth of the time that libpng's fastest settings do."""
+def encode_png(pixels: np.ndarray) -> bytes:
+    """uint8 grey or RGB as a PNG. With zlib-ng, a mask takes a fifth of the time that libpng's fastest settings do."""
     height, width, channels = np.atleast_3d(pixels).shape
     rows = pixels.reshape(height, -1)
     filtered = np.empty((height, 1 + width * channels), np.uint8)
@@ -66,3 +67,25 @@ def _png(pixels: np.ndarray) -> bytes:
     ]
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
+
+
+def is_own_png(data: bytes) -> bool:
+    """Whether `data` is laid out as `encode_png` does it. Editors add chunks, or choose a filter for each row."""
+    try:
+        width, height, _, colour_type = struct.unpack_from(">2I2B", data, 16)
+        length, kind = struct.unpack_from(">I4s", data, PNG_PIXELS_AT - 8)
+        row_bytes = 1 + width * (3 if colour_type else 1)
+        rows = zlib.decompressobj().decompress(data[PNG_PIXELS_AT : PNG_PIXELS_AT + length], height * row_bytes)
+    except (struct.error, zlib.error, OverflowError):
+        return False
+    filters = rows[::row_bytes]
+    is_one_chunk = kind == b"IDAT" and data[PNG_PIXELS_AT + length + 8 :].startswith(b"IEND")
+    return is_one_chunk and len(filters) == height and set(filters) == {PNG_FILTER_UP}
+
+
+def is_overlay_of(overlaid: np.ndarray, image: np.ndarray) -> bool:
+    """Whether `overlaid` is `image` with nothing but outlines drawn on it."""
+    if overlaid.shape != image.shape:
+        return False
+    drawn = np.asarray(overlaid)[(overlaid != image).any(axis=2)]
+    return bool((drawn[:, None] == np.array(CLASS_COLOURS, np.uint8)).all(axis=2).any(axis=1).all())

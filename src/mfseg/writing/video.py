@@ -1,5 +1,6 @@
 """A loop's overlays as an MP4 file."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from mfseg.errors import Unwritable
 from mfseg.storage.files import replacing
 
 DEFAULT_FRAMES_PER_SECOND = 10
@@ -50,4 +52,4 @@ def video_writer(
         with draft.open("ab") as file:
             file.write(EMPTY_BOX)
         if cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1]).get(cv2.CAP_PROP_FRAME_COUNT) != count:
-            raise OSError(f"{path}: it cannot be written; is the disk full?")
+            raise Unwritable(errno.EIO, "the video is incomplete; is the disk full?", str(path))
