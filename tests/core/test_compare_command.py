@@ -1,4 +1,6 @@
 import csv
+import json
+import re
 import shutil
 
 import numpy as np
@@ -141,9 +143,80 @@ def test_mlflow_runs_are_fetched_and_scored(data, tmp_path, capsys):
     assert compare(f"runs:/{ids[0]}", parent, "--data", data, "--tracking-uri", uri) == 0
     assert column("dice_mean") == pytest.approx([1, narrow_dice(range(4, 8))])
     assert (column("repeats"), column("latency_ms"), column("parameters")) == ([2, 1], [1.5, 1], [EXACT, NARROW])
+    # Runs that each left a site out have its name as their fold, and need not have as many images.
+    for run, site, images in zip(ids[1:], ("oslo", "lima"), (5, 6), strict=True):
+        client.log_param(run, "fold", site)
+        client.log_param(run, "train_images", images)
+    assert compare(parent, "--data", data, "--tracking-uri", uri) == 0 and column("runs") == [2]
     for words, cause in (
         ([ids[0], "--tracking-uri", uri], "give --data"),
         (["0" * 32, "--data", data, "--tracking-uri", uri], "MLflow could not give"),
         ([ids[0], "--data", data, "--tracking-uri", "sqlite:///none.db"], "no such MLflow store"),
     ):
         assert compare(*words) == 2 and cause in capsys.readouterr().err
+
+
+def site_run(folder, sites, level, tested, **state):
+    """A run on the folders `sites`, which has seen none of their images. `tested` gives each site's test images."""
+    run = level_run(folder, sites[0], level, **state)
+    rows = "".join(
+        f"{site}/images/{n}.png,{'test' if n in tested.get(site, ()) else 'val' if n else 'train'},{site}\n"
+        for site in (path.name for path in sites)
+        for n in range(8)
+    )
+    (run / "splits.csv").write_text(f"image,split,site\n{rows}")
+    (run / "configs/train.yaml").write_text(json.dumps({"dataset_dir": list(map(str, sites))}))
+    return run
+
+
+@pytest.fixture
+def sites(tmp_path, monkeypatch):
+    """They lie at different depths, and the output goes into the folder that holds them both."""
+    monkeypatch.chdir(tmp_path)
+    return [write_steps(tmp_path / "oslo"), write_steps(tmp_path / "far/away/<lima>", seed=1)]
+
+
+def test_runs_on_several_sites_are_scored_on_them_all_and_on_each(sites, tmp_path, capsys):
+    tested = {"oslo": [2, 3], "<lima>": [5, 6, 7]}
+    runs = [site_run(tmp_path / name, sites, level, tested) for name, level in (("narrow", NARROW), ("exact", EXACT))]
+    for words in ([], ["--data", sites[1], "--data", sites[0]]):
+        assert compare(*runs, *words) == 0
+        assert column("dice_mean") == pytest.approx([1, narrow_dice([2, 3, 5, 6, 7])])
+        for site, numbers in tested.items():
+            assert column(f"dice_mean_at_{site}") == pytest.approx([1, narrow_dice(numbers)])
+    lima, oslo = (f"{narrow_dice(tested[site]):.3f}" for site in sorted(tested))
+    assert re.search(rf"<lima> +oslo\nexact .*\nnarrow +{lima} +{oslo}\n", capsys.readouterr().out)
+    page = (tmp_path / "out/comparison.html").read_text()
+    assert "Comparison on &lt;lima&gt;, oslo" in page and f"<td>{lima}<small>" in page and "moved or" not in page
+    assert "<lima>" not in page
+    assert command("compare", "out/scores/1-narrow", "--out", sites[1] / "out") == 2
+    assert "inside the data folder" in capsys.readouterr().err
+    shutil.rmtree(sites[1])
+    assert compare(*runs) == 2 and f"{sites[1]}, is not there" in capsys.readouterr().err
+
+
+def test_each_data_folder_may_have_its_own_split_table(sites, tmp_path):
+    (tmp_path / "oslo.csv").write_text("image,split\nimages/1.png,test\n")
+    model = level_run(tmp_path / "run", sites[0], NARROW) / ONNX_FILE
+    assert compare(model, "--data", sites[0], "--data", sites[1], "--splits", "oslo.csv", "--splits", "none") == 0
+    assert column("dice_mean") == pytest.approx([narrow_dice([1, *range(8)])])
+
+
+def test_runs_that_each_leave_a_site_out_are_pooled(sites, tmp_path):
+    for number, (site, level) in enumerate(zip(sites, (EXACT, NARROW), strict=True)):
+        facts = {"recipe": "one", "variant": "default", "fold": site.name}
+        site_run(tmp_path / f"study/default/site{number}-seed0", sites, level, {site.name: range(8)}, **facts)
+    assert compare("study") == 0
+    assert [(row["name"], row["runs"], row["repeats"]) for row in table()] == [("default", "2", "1")]
+    found = [*column("dice_mean_at_oslo"), *column("dice_mean_at_<lima>"), *column("dice_mean")]
+    assert found == pytest.approx([1, narrow_dice(range(8)), (1 + narrow_dice(range(8))) / 2])
+
+
+def test_a_report_shows_each_site_and_what_the_images_were_grouped_by(sites, tmp_path, capsys):
+    run = site_run(tmp_path / "run", sites, NARROW, {"oslo": [2, 3], "<lima>": [5, 6, 7]})
+    assert command("evaluate", *sites, "--model", run, "--splits", run / "splits.csv", "--out", "out") == 0
+    text, page = capsys.readouterr().out, (tmp_path / "out/report.html").read_text()
+    assert re.search(rf"\n<lima> +3 +{narrow_dice([5, 6, 7]):.3f} ", text)
+    assert f"<b>&lt;lima&gt;</b>: mean Dice {narrow_dice([5, 6, 7]):.3f}" in page and "<lima>" not in page
+    grouped_by = json.loads((tmp_path / "out/summary.json").read_text())["grouped_by"]
+    assert f"Grouped by {grouped_by}." in text and f"Grouped by {grouped_by}." in page

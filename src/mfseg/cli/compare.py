@@ -16,8 +16,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="where comparison.html and the tables go")
     add("--by", default="dice_mean", metavar="FIGURE", help="the figure that ranks; default: dice_mean")
     add("--baseline", metavar="NAME", help="the row that differences are taken from; default: the first given")
-    add("--data", type=Path, metavar="DIR", help="score every model on this; default: each run's own data")
-    add("--splits", type=Path, metavar="CSV", help="score every model on its test rows; default: each run's own")
+    add(
+        "--data",
+        action="append",
+        type=Path,
+        metavar="DIR",
+        help="score every model on this; default: each run's own data. Repeat it for several sites",
+    )
+    add(
+        "--splits",
+        action="append",
+        type=Path,
+        metavar="CSV",
+        help="score every model on its test rows; default: each run's own. Give one table, or one for each data folder",
+    )
     add("--tracking-uri", metavar="URI", help="default: MLFLOW_TRACKING_URI, else sqlite:///mlflow.db")
     add_scoring_arguments(parser)
 

@@ -1,4 +1,4 @@
-"""Runs side by side, on the same cases. It lies above the core, as it may read from MLflow."""
+"""Comparing runs on the same cases, as `mfseg compare` does."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +8,7 @@ from mfseg.evaluating.comparing.ranking import check_figure, rank
 from mfseg.evaluating.comparing.run_groups import run_groups_from
 from mfseg.evaluating.comparing.sources import Collector, Scoring
 from mfseg.evaluating.comparing.tables import table_text, write_tables
+from mfseg.evaluating.data_folders import data_folders
 from mfseg.storage.files import check_outside, replacing_together
 from mfseg.storage.output_lock import locked_output
 
@@ -23,7 +24,7 @@ def compare(
     by: str = "dice_mean",
     baseline: str | None = None,
 ) -> str:
-    """Write the tables and the page to `out`, and give the table as text.
+    """Write the tables and the page to `out`, and return the tables as text.
 
     A source is a model, a folder of scores, an experiment's folder or an MLflow run. Rows are ranked `by` a figure, and
     differences are from the row called `baseline`, or else the first given.
@@ -33,11 +34,11 @@ def compare(
     collector = Collector(out, scoring)
     with locked_output(out, [PAGE_FILE]):
         runs = collector.collect(sources)
-        folders = list(dict.fromkeys([*filter(None, [scoring.data]), *(run.scores.data for run in runs)]))
-        for folder in folders:
+        for folder in {*scoring.folders, *(one for run in runs for one in data_folders(run.scores).values())}:
             check_outside(out, folder)
+        image_roots = list(dict.fromkeys([*scoring.folders, *(run.scores.data for run in runs)]))
         ranking = rank(run_groups_from(runs), by, baseline, collector.remarks)
         with replacing_together(out, PAGE_FILE) as draft:
             write_tables(draft, ranking)
-            write_comparison(draft / PAGE_FILE, ranking, folders if scoring.pictures else [])
+            write_comparison(draft / PAGE_FILE, ranking, image_roots if scoring.pictures else [])
     return table_text(ranking)

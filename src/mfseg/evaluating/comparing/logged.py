@@ -1,4 +1,4 @@
-"""Models and their facts from an MLflow store."""
+"""Fetching models, and what is known of their training, from an MLflow store."""
 
 import os
 from collections.abc import Iterator
@@ -16,9 +16,12 @@ MODEL_ARTIFACT = "model/model.onnx"
 
 
 def fetch_models(run_id: str, uri: str | None, scratch: Path) -> list[tuple[str, Origin, Path]]:
-    """The run's name for the user, its origin and its ONNX file; or those of its children, if it is a variant's."""
+    """Download a run's model into `scratch`, and return the run's `runs:/` name, its origin and the ONNX file.
+
+    An experiment's parent run has no model of its own, so its finished children are returned.
+    """
     uri = store_uri(uri, Path())
-    # MLflow would make an empty one.
+    # MLflow would create a store that is not there, and then find no run in it.
     if (store := store_file(uri)) and not store.is_file():
         raise InputError(store, "no such MLflow store; give --tracking-uri, as in sqlite:///runs/mlflow.db")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
@@ -45,11 +48,18 @@ def _fetch(client: MlflowClient, run_id: str, scratch: Path) -> Iterator[tuple[s
 
 def _origin(run: Any) -> Origin:
     params = {key: value for key, value in run.data.params.items() if value != "None"}
-    # The number of images is all that the folds and seeds of one data set are sure to share.
-    images = sum(int(value) for key, value in params.items() if key.endswith("_images"))
+    seed, fold = (_number_or_name(params.get(name)) for name in ("seed", "fold"))
+    # The number of images is all that the folds and seeds of one data set share. Runs that each leave a site
+    # out do not share even that.
+    is_site = isinstance(fold, str)
+    images = None if is_site else sum(int(value) for key, value in params.items() if key.endswith("_images"))
     variant, fingerprint = params.get("variant"), params.get("recipe_fingerprint")
     recipe = fingerprint and recipe_fingerprint({"settings": fingerprint, "variant": variant, "images": images})
     known = params | run.data.metrics
     cost = {name: float(known[name]) for name in ("parameters", "macs", "latency_ms") if name in known}
-    seed, fold = (int(params[name]) if name in params else None for name in ("seed", "fold"))
     return Origin(run.info.run_name, recipe, variant, seed, fold, cost)
+
+
+def _number_or_name(param: str | None) -> int | str | None:
+    """MLflow keeps every parameter as text. A fold is a number, or the name of the site that was left out."""
+    return int(param) if param and param.isdecimal() else param

@@ -9,6 +9,7 @@ import numpy as np
 
 from mfseg.evaluating.comparing import charts, tables
 from mfseg.evaluating.comparing.ranking import Ranking
+from mfseg.evaluating.data_folders import data_name
 from mfseg.evaluating.evaluation_results import ScoredCase
 from mfseg.evaluating.report.rendering import write_page
 from mfseg.evaluating.report.tiles import Gallery
@@ -27,13 +28,13 @@ class Example:
 def write_comparison(path: Path, ranking: Ranking, folders: Sequence[Path]) -> None:
     """Write the page. The images are looked for in `folders`, so with none it holds only outlines."""
     run_groups = [one.run_group for one in ranking.standings]
-    scores = run_groups[0].runs[0].scores
+    first_repeat = [run.scores for run in run_groups[0].repeats[0].runs]
     examples = _examples(list(zip(*(one.repeats[0].cases for one in run_groups[:MOST_COLUMNS]), strict=True)))
     write_page(
         path,
         "comparison.html",
         ranking=ranking,
-        data_name=scores.data.name,
+        data_name=data_name(first_repeat),
         legend=tables.legend(ranking),
         costs=tables.known_costs(ranking),
         speed_chart=charts.speed_chart(ranking),
@@ -41,7 +42,7 @@ def write_comparison(path: Path, ranking: Ranking, folders: Sequence[Path]) -> N
         untimed=[one.name for one in run_groups if not one.cost["latency_ms"]],
         examples=examples,
         gallery=Gallery([example.cases[0] for example in examples], folders),
-        class_names=scores.summary["class_names"],
+        class_names=first_repeat[0].summary["class_names"],
         cost_text=tables.cost_text,
         with_spread=tables.with_spread,
         MOST_COLUMNS=MOST_COLUMNS,

@@ -1,6 +1,7 @@
 """Each row's figures, their spread over repeats, and their paired differences from a baseline."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
@@ -18,7 +19,10 @@ from mfseg.metrics.figures import ratios, terms_of
 
 @dataclass(frozen=True)
 class Estimate:
-    """`bounds` is the 95% interval over groups of cases. It leaves out what a new seed would change: see `spread`."""
+    """A figure's mean over `repeats`, with its 95% interval in `bounds`.
+
+    The interval comes from resampling groups of cases, so it does not show what a new seed would change. `spread` does.
+    """
 
     value: float | None
     bounds: list[float] | None
@@ -32,18 +36,25 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """`verdict` is better or worse if neither the choice of cases nor that of seeds is likely to explain it."""
+    """A row's figure minus the baseline's.
+
+    `verdict` is "better" or "worse" if neither the choice of cases nor that of seeds is likely to explain it.
+    """
 
     verdict: str = ""
 
 
 @dataclass(frozen=True)
 class Standing:
-    """`differences` is empty for the baseline."""
+    """One row's results, by the figures' names.
+
+    `differences` is empty for the baseline, and `dice_by_site` is empty unless the cases come from several sites.
+    """
 
     run_group: RunGroup
     figures: dict[str, Estimate]
     differences: dict[str, Difference]
+    dice_by_site: dict[str, Estimate]
 
     @property
     def name(self) -> str:
@@ -52,7 +63,11 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Best first. `shown` names the figures of the short tables, starting with the one that ranks."""
+    """The rows of a comparison, best first.
+
+    `shown` names the figures in the short tables, starting with the one that ranks. `cases` is a sentence that counts
+    the images.
+    """
 
     standings: Sequence[Standing]
     baseline: str
@@ -71,6 +86,7 @@ def check_figure(name: str) -> None:
 
 
 def rank(run_groups: Sequence[RunGroup], by: str, baseline: str | None, remarks: Sequence[str]) -> Ranking:
+    """Sort the rows `by` a figure, and take their differences from the row called `baseline`, or else the first."""
     rows = [run_group.name for run_group in run_groups]
     baseline = _row_called(baseline, run_groups) if baseline else rows[0]
     summaries = [run.scores.summary for run_group in run_groups for run in run_group.runs]
@@ -81,7 +97,8 @@ def rank(run_groups: Sequence[RunGroup], by: str, baseline: str | None, remarks:
 
     # The run that knows of the most ties between cases gives the most cautious intervals.
     groups = min((_groups(repeat) for one in run_groups for repeat in one.repeats), key=lambda one: len(set(one)))
-    measured = {run_group.name: _measure(run_group, names, groups) for run_group in run_groups}
+    measured = {one.name: _measure(one, names, groups, range(len(groups))) for one in run_groups}
+    sites = _sites(run_groups)
     names = [name for name in names if any(found[name][0].value is not None for found in measured.values())]
     if by not in names:
         raise MfsegError(f"these scores have no {by}; rank them with --by and one of {', '.join(names)}")
@@ -90,6 +107,7 @@ def rank(run_groups: Sequence[RunGroup], by: str, baseline: str | None, remarks:
             run_group,
             {name: measured[row][name][0] for name in names},
             {name: _difference(name, measured[row], measured[baseline]) for name in names if row != baseline},
+            {site: _measure(run_group, ["dice_mean"], groups, own)["dice_mean"][0] for site, own in sites.items()},
         )
         for row, run_group in zip(rows, run_groups, strict=True)
     ]
@@ -103,11 +121,12 @@ def rank(run_groups: Sequence[RunGroup], by: str, baseline: str | None, remarks:
     return Ranking(standings, baseline, shown, cases, remarks)
 
 
+# An estimate, and its value in each resample.
 Measured = tuple[Estimate, np.ndarray]
 
 
 def _row_called(name: str, run_groups: Sequence[RunGroup]) -> str:
-    """A row also answers to the name or path of any of its runs."""
+    """Find the row that `name` means: its own name, or the name or path of any of its runs."""
     rows = {called: one.name for one in run_groups for run in one.runs for called in (run.origin.name, run.source)}
     rows |= {one.name: one.name for one in run_groups}
     if (row := rows.get(name) or rows.get(name.rstrip("/"))) is None:
@@ -116,18 +135,34 @@ def _row_called(name: str, run_groups: Sequence[RunGroup]) -> str:
 
 
 def _groups(repeat: Repeat) -> list[tuple[int, str]]:
-    """Folds may use one name for different groups."""
+    """Each case's group, with the number of its fold, since two folds may use one name for different groups."""
     folds = {id(case): number for number, run in enumerate(repeat.runs) for case in run.scores.cases}
     return [(folds[id(case)], case.group) for case in repeat.cases]
 
 
-def _measure(run_group: RunGroup, names: Sequence[str], groups: Sequence[object]) -> dict[str, Measured]:
-    """Each figure's mean over the repeats that have it, and that mean in each resample."""
-    terms = np.stack([terms_of([case.score for case in one.cases], names) for one in run_group.repeats], axis=2)
+def _sites(run_groups: Sequence[RunGroup]) -> dict[str, list[int]]:
+    """The indices of each site's cases, or nothing if there is only one site.
+
+    All repeats have the same cases in the same order, so one whose scores name the sites speaks for the rest.
+    """
+    for repeat in (repeat for one in run_groups for repeat in one.repeats):
+        indices = defaultdict(list)
+        for index, case in enumerate(repeat.cases):
+            indices[case.site or ""].append(index)
+        if len(indices) > 1 and "" not in indices:
+            return dict(sorted(indices.items()))
+    return {}
+
+
+def _measure(
+    run_group: RunGroup, names: Sequence[str], groups: Sequence[object], indices: Sequence[int]
+) -> dict[str, Measured]:
+    """Each figure over the cases at `indices`: its mean over the repeats that have it, and that in each resample."""
+    scores = ([repeat.cases[index].score for index in indices] for repeat in run_group.repeats)
+    terms = np.stack([terms_of(one, names) for one in scores], axis=2)
+    resamples = resample(terms, [groups[index] for index in indices]).swapaxes(0, 1)
     measured = {}
-    for name, values, resampled in zip(
-        names, ratios(terms.sum(0)), resample(terms, groups).swapaxes(0, 1), strict=True
-    ):
+    for name, values, resampled in zip(names, ratios(terms.sum(0)), resamples, strict=True):
         known = ~np.isnan(values)
         means = resampled[:, known].mean(axis=1) if known.any() else resampled[:, 0]
         repeats = values[known].tolist()

@@ -17,13 +17,13 @@ COSTS = ("parameters", "macs", "latency_ms")
 
 @dataclass(frozen=True)
 class Repeat:
-    """One prediction for each case: from one run, or from the folds of one seed."""
+    """One prediction for each case, made by one run or by the folds of one seed. A left-out site counts as a fold."""
 
     runs: Sequence[Run]
 
     @cached_property
     def cases(self) -> list[ScoredCase]:
-        """In an order that depends on their content, so that those of two repeats pair up."""
+        """The cases, sorted by their content, so that those of two repeats pair up."""
         cases = (case for run in self.runs for case in run.scores.cases)
         return sorted(cases, key=lambda case: (_content(case), case.name))
 
@@ -33,7 +33,7 @@ class Repeat:
 
 @dataclass(frozen=True)
 class RunGroup:
-    """Runs that differ only in seed or fold."""
+    """One row of a comparison: the runs that differ only in seed or fold."""
 
     name: str
     repeats: Sequence[Repeat]
@@ -49,7 +49,7 @@ class RunGroup:
 
 
 def run_groups_from(runs: Sequence[Run]) -> list[RunGroup]:
-    """In the order given. Refuses runs that were scored on different cases."""
+    """Gather the runs into rows, in the order given. Refuse them unless all were scored on the same cases."""
     rows = _gathered(runs, _is_repeat_of)
     names = [row[0].origin.variant or some(dict.fromkeys(run.origin.name for run in row), 1) for row in rows]
     run_groups = [
@@ -74,13 +74,16 @@ def _gathered(runs: Sequence[Run], belongs: Callable[[Run, Run], bool]) -> list[
 
 
 def _is_repeat_of(run: Run, other: Run) -> bool:
-    """Two runs with one seed and fold must differ in something else, even if their records do not show it."""
+    """Whether two runs belong in one row.
+
+    Two runs with the same seed and fold do not: they must differ in something that their records do not show.
+    """
     one, two = run.origin, other.origin
     return one.recipe is not None and one.recipe == two.recipe and (one.seed, one.fold) != (two.seed, two.fold)
 
 
 def _is_fold_of(run: Run, other: Run) -> bool:
-    """Folds that were all scored on one held-out set are repeats, and are not pooled."""
+    """Whether two runs' cases are to be pooled. Folds that were scored on the same cases are repeats instead."""
     names = {case.name for case in run.scores.cases}
     return run.origin.seed == other.origin.seed and names.isdisjoint(case.name for case in other.scores.cases)
 
@@ -107,6 +110,7 @@ def _check_same_cases(one: Repeat, other: Repeat) -> None:
 
 
 def _surplus(one: Repeat, other: Repeat) -> str:
+    """Say which of the images of `one` are missing from `other`."""
     extra = Counter(case.image_hash for case in one.cases) - Counter(case.image_hash for case in other.cases)
     names = some(sorted(case.name for case in one.cases if case.image_hash in extra), 3)
     lacking = f"{extra.total()} not in the other, going by their pixels: {names}" if extra else "all in the other"

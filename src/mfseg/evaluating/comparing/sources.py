@@ -1,4 +1,4 @@
-"""From what a user names to scored runs."""
+"""Turning the runs, models and folders that a user names into scored runs."""
 
 import re
 import sys
@@ -10,6 +10,8 @@ from typing import Any
 
 from mfseg.data import Dataset, find_dataset, split
 from mfseg.data.problems import some
+from mfseg.data.sites import Folders, paths_in
+from mfseg.data.splitting.split_table import Tables
 from mfseg.errors import InputError, MfsegError
 from mfseg.evaluating.evaluation import Evaluation
 from mfseg.evaluating.evaluation_results import CASES_FILE, SUMMARY_FILE, Scores
@@ -23,19 +25,26 @@ MLFLOW_RUN = re.compile(r"(?:runs:/+)?([0-9a-f]{32})(?:/.*)?")
 
 @dataclass(frozen=True)
 class Scoring:
-    """How models are scored. With `data` or `splits` they all are, even those that have scores already."""
+    """How models are scored. If `data` or `splits` is given, even a model that has scores is scored again.
 
-    data: Path | None = None
-    splits: Path | None = None
+    `data` is one folder or several, and `splits` one table or one for each folder.
+    """
+
+    data: Folders | None = None
+    splits: Tables = None
     options: Mapping[str, Any] = field(default_factory=dict)
     tracking_uri: str | None = None
     device: str = "cpu"
     pictures: bool = True
 
+    @property
+    def folders(self) -> list[Path]:
+        return paths_in(self.data) if self.data else []
+
 
 @dataclass(frozen=True)
 class Run:
-    """`source` is what the user would call it."""
+    """One set of scores. `source` is the path, name or MLflow id by which the user knows it."""
 
     source: str
     origin: Origin
@@ -59,6 +68,7 @@ class Collector:
         return [run for member in members.values() for run in self._runs(member)]
 
     def _members(self, source: str) -> Iterator[str]:
+        """The finished runs in an experiment's folder, or else `source` itself, once it is known to be usable."""
         path = Path(source)
         if _mlflow_id(source) or (path / SUMMARY_FILE).is_file():
             yield source
@@ -88,33 +98,31 @@ class Collector:
         if run and (run / SCORES_FOLDER / CASES_FILE).is_file() and not (self.scoring.data or self.scoring.splits):
             return _as_scored(source, origin, Scores.read(run / SCORES_FOLDER))
         config = read_config(run) if run else {}
-        data = self.scoring.data or Path(str(config.get("dataset_dir")))
-        if not self.scoring.data and not data.is_dir():
-            lost = f"its data folder, {data}, is not there" if config.get("dataset_dir") else "it names no data folder"
-            raise InputError(source, f"{lost}; give --data")
-        # A run's own options describe its own data, wherever that now lies.
-        own = config.get("data_options") or {}
-        is_own = not self.scoring.data or data.resolve() == Path(str(config.get("dataset_dir"))).resolve()
-        dataset = self._dataset(data, self.scoring.options or (own if is_own else {}))
-        splits = self.scoring.splits or (_own_splits(run, dataset, is_own) if run else None)
+        trained_on = _training_folders(config)
+        folders = self.scoring.folders or _still_there(source, trained_on)
+        given, own = ({folder.resolve() for folder in one} for one in (folders, trained_on))
+        # A run's data options describe its own folders, and may be wrong for any other.
+        own_options = (config.get("data_options") or {}) if given <= own else {}
+        dataset = self._dataset(folders, self.scoring.options or own_options)
+        splits = self.scoring.splits or (_own_splits(run, dataset, given == own) if run else None)
         return Run(source, origin, self._score(source, origin, dataset, splits))
 
     def _logged_runs(self, run_id: str) -> Iterator[Run]:
-        if self.scoring.data is None:
+        if not self.scoring.data:
             raise MfsegError(f"MLflow holds no images or file names; give --data to score the run {run_id}")
         from mfseg.evaluating.comparing.logged import fetch_models
 
         with tempfile.TemporaryDirectory() as scratch:
             for source, origin, model in fetch_models(run_id, self.scoring.tracking_uri, Path(scratch)):
-                dataset = self._dataset(self.scoring.data, self.scoring.options)
+                dataset = self._dataset(self.scoring.folders, self.scoring.options)
                 yield Run(source, origin, self._score(str(model), origin, dataset, self.scoring.splits))
 
-    def _dataset(self, data: Path, options: Mapping[str, Any]) -> Dataset:
+    def _dataset(self, data: Sequence[Path], options: Mapping[str, Any]) -> Dataset:
         if (key := repr((data, options))) not in self._datasets:
             self._datasets[key] = find_dataset(data, **options)
         return self._datasets[key]
 
-    def _score(self, model: str, origin: Origin, dataset: Dataset, splits: Path | None) -> Scores:
+    def _score(self, model: str, origin: Origin, dataset: Dataset, splits: Tables) -> Scores:
         self._scored += 1
         out = self.out / SCORES_FOLDER / f"{self._scored}-{re.sub(r'[^A-Za-z0-9_-]+', '-', origin.name)[:60]}"
         print(f"scoring {origin.name} into {out}", file=sys.stderr)
@@ -129,21 +137,38 @@ class Collector:
         return Scores.read(out)
 
 
+def _training_folders(config: Mapping[str, Any]) -> list[Path]:
+    """The data folders that a run's config names. `dataset_dir` holds one, a list of them, or nothing."""
+    named = config.get("dataset_dir") or []
+    return [Path(str(folder)) for folder in (named if isinstance(named, list) else [named])]
+
+
+def _still_there(source: str, folders: list[Path]) -> list[Path]:
+    """Return the data folders of the model `source`, or ask for --data if it has none or one is gone."""
+    if not folders:
+        raise InputError(source, "it names no data folder; give --data")
+    if lost := next((folder for folder in folders if not folder.exists()), None):
+        raise InputError(source, f"its data folder, {lost}, is not there; give --data")
+    return folders
+
+
 def _mlflow_id(source: str) -> str | None:
-    """A path that exists comes first."""
+    """The MLflow run id in `source`, unless a file or folder has that very name."""
     match = MLFLOW_RUN.fullmatch(source)
     return match[1] if match and not Path(source).exists() else None
 
 
 def _evaluated(folder: Path) -> Run:
+    """Read a folder that `mfseg evaluate` wrote. Its row is named after the folder, unless that is just `scores`."""
     scores = Scores.read(folder)
     origin, name = Origin(**scores.summary["model"]), absolute(folder).name
     return _as_scored(str(folder), origin if name == SCORES_FOLDER else replace(origin, name=name), scores)
 
 
 def _as_scored(source: str, origin: Origin, scores: Scores) -> Run:
+    """Make a run of stored scores. Those made with --accurate count as another variant, in a row of their own."""
     if scores.summary["accurate"]:
-        # The recorded work and time are those of a single look.
+        # The recorded MACs and time are those of one pass of the network, and --accurate makes several.
         cost = {name: value for name, value in origin.cost.items() if name == "parameters"}
         variant, recipe = (one and f"{one} (accurate)" for one in (origin.variant, origin.recipe))
         origin = replace(origin, variant=variant, recipe=recipe, cost=cost)
@@ -151,7 +176,10 @@ def _as_scored(source: str, origin: Origin, scores: Scores) -> Run:
 
 
 def _own_splits(run: Path, dataset: Dataset, is_own: bool) -> Path | None:
-    """The run's split, unless `dataset` is other data, whose files may well have the same names."""
+    """The run's split table, if `dataset` is the run's own data or a moved copy of it.
+
+    Other data may well have the same file names, so a copy is recognised by the contents of its validation images.
+    """
     if not (table := run / SPLITS_FILE).is_file():
         return None
     if is_own:

@@ -14,6 +14,7 @@ TERMINAL_FIGURES = 3
 
 
 def table_text(ranking: Ranking) -> str:
+    """What `mfseg compare` prints: the rows' figures, their differences, and their Dice at each site."""
     by, costs = ranking.by, known_costs(ranking)
     names = [name for place, name in enumerate(ranking.shown) if place < TERMINAL_FIGURES or name == "false_alarm_rate"]
     figures = [["name", "repeats", *names, *costs.values()]]
@@ -21,15 +22,28 @@ def table_text(ranking: Ranking) -> str:
     for one in ranking.standings:
         values = (with_spread(name, one.figures[name]) for name in names)
         figures.append([one.name, str(len(one.run_group.repeats)), *values, *(cost_text(one, name) for name in costs)])
-        change = [*bounded(by, one.differences[by], "+"), one.differences[by].verdict] if one.differences else [""] * 3
-        differences.append([one.name, *bounded(by, one.figures[by]), *change])
+        change = (
+            [*_with_interval(by, one.differences[by], "+"), one.differences[by].verdict]
+            if one.differences
+            else [""] * 3
+        )
+        differences.append([one.name, *_with_interval(by, one.figures[by]), *change])
     differences = differences if len(ranking.standings) > 1 else [row[:3] for row in differences]
     tables = [
         aligned(figures, "<" + ">" * (len(figures[0]) - 1)),
         "",
         aligned(differences, "<><><<"[: len(differences[0])]),
+        *(["", _sites_text(ranking)] if ranking.standings[0].dice_by_site else []),
     ]
     return "\n".join([*ranking.remarks, f"{ranking.cases} {legend(ranking)}", "", *tables])
+
+
+def _sites_text(ranking: Ranking) -> str:
+    header = ["dice_mean by site", *ranking.standings[0].dice_by_site]
+    rows = [
+        [one.name, *(with_spread("dice_mean", dice) for dice in one.dice_by_site.values())] for one in ranking.standings
+    ]
+    return aligned([header, *rows], "<" + ">" * (len(header) - 1))
 
 
 def legend(ranking: Ranking) -> str:
@@ -38,6 +52,7 @@ def legend(ranking: Ranking) -> str:
 
 
 def known_costs(ranking: Ranking) -> dict[str, str]:
+    """The column title of each cost that is known for at least one row."""
     costs = [one.run_group.cost for one in ranking.standings]
     return {name: title for name, title in COST_TITLES.items() if any(cost[name] is not None for cost in costs)}
 
@@ -47,7 +62,7 @@ def with_spread(name: str, estimate: Estimate) -> str:
     return figure_text(name, estimate.value) + spread
 
 
-def bounded(name: str, estimate: Estimate, sign: str = "") -> tuple[str, str]:
+def _with_interval(name: str, estimate: Estimate, sign: str = "") -> tuple[str, str]:
     return figure_text(name, estimate.value, sign), interval_text(name, estimate.bounds, sign)
 
 
@@ -75,4 +90,4 @@ def _row(standing: Standing) -> dict[str, Any]:
     for name, estimate in standing.figures.items():
         low, high = estimate.bounds or (None, None)
         row |= {name: estimate.value, f"{name}_sd": estimate.spread, f"{name}_low": low, f"{name}_high": high}
-    return row
+    return row | {f"dice_mean_at_{site}": dice.value for site, dice in standing.dice_by_site.items()}

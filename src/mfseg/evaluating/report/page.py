@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mfseg.evaluating.data_folders import data_name
 from mfseg.evaluating.evaluation_results import SUMMARY_FILE, TABLE_FILE, ScoredCase, Scores
 from mfseg.evaluating.report import text
 from mfseg.evaluating.report.attention import Attention, tinted
@@ -63,7 +64,7 @@ def write_report(path: Path, scores: Scores, history: History, onnx: Path | None
         path,
         "report.html",
         summary=summary,
-        data_name=scores.data.name,
+        data_name=data_name([scores]),
         counts=text.counts_text(summary),
         remarks=[*text.grouping(summary), *text.remarks(summary)],
         cautions=text.cautions(summary),
