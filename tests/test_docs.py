@@ -1,4 +1,4 @@
-"""The manual's commands and programs, run in order on phantoms, and its links."""
+"""The manual's commands and programs run, in order, on synthetic images, and its links lead somewhere."""
 
 import re
 import runpy
@@ -18,7 +18,7 @@ from mfseg.cli import main
 from mfseg.data.phantoms import write_phantoms
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BUNDLE = "python -m monai.bundle "
 SHORT = ["--epochs", "1", "--set", "size=32"]
 SHORTENED = {"train": SHORT, "experiment": [*SHORT, "--seeds", "1"]}
@@ -28,6 +28,7 @@ TESTED_ELSEWHERE = ("sys.argv", "model_id", "bundle_dir")
 
 
 def examples(page):
+    """Each Python block of a page as text, and each command without a placeholder as a list of words."""
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
         if language == "python":
             yield from [block] * (not any(word in block for word in TESTED_ELSEWHERE))
@@ -39,10 +40,15 @@ def examples(page):
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
-    """What the pages take the reader to have."""
+    """The folders and files that the pages assume their reader has."""
     folder = tmp_path_factory.mktemp("desk")
     write_phantoms(folder / "my_scans", 16, seed=0, shape=(64, 96))
     write_phantoms(folder / "outside_scans", 4, seed=1, shape=(64, 96))
+    for seed, name in enumerate("ab", 2):
+        write_phantoms(folder / f"hospital_{name}", 8, seed=seed, shape=(64, 96))
+        parts = ["train"] * 4 + ["val"] * 2 + ["test"] * 2
+        rows = "".join(f"images/{number:03d}.png,{part}\n" for number, part in enumerate(parts))
+        (folder / f"{name}.csv").write_text(f"image,split\n{rows}")
     for name in ("scans", "new_scans"):
         shutil.copytree(folder / "outside_scans/images", folder / name)
     shutil.copytree(folder / "my_scans/masks", folder / "their_masks")
@@ -62,6 +68,7 @@ def test_the_examples_run(page, desk, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", ignore=shutil.ignore_patterns("mlflow.db")))
     # These would serve for ever or call pip, so only their options are checked; tests/label starts the server.
     monkeypatch.setattr("mfseg.cli.label.run", lambda args: 0)
+    monkeypatch.setattr("mfseg.cli.demo.IMAGES", 20)
     for example in examples(page):
         if isinstance(example, str):
             exec(example, {})
@@ -86,3 +93,10 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (file, anchor)
+
+
+def test_the_tutorials_pictures_are_small_and_all_in_use():
+    pictures = list((ROOT / "docs/pictures").iterdir())
+    shown = re.findall(r"\(pictures/([^)]*)\)", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))
+    assert {picture.name for picture in pictures} == set(shown)
+    assert sum(picture.stat().st_size for picture in pictures) < 400_000

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="a new folder; default: mfseg-demo, numbered if that is taken")
     add("--network", choices=NETWORKS, default=NETWORKS[0], help=f"default: {NETWORKS[0]}")
     add("--epochs", type=int, metavar="N", help="how long to train; default: enough for a fair model")
+    add("--data-only", action="store_true", help="make the images and masks, and stop there")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,6 +33,8 @@ def run(args: argparse.Namespace) -> int:
     print(f"Making {IMAGES} synthetic ultrasound images with masks in {data}, and {NEW_IMAGES} more in {new}")
     write_phantoms(data, IMAGES, seed=0)
     write_phantoms(new, NEW_IMAGES, seed=1)
+    if args.data_only:
+        return ALL_DONE
     recipe = ["--network", args.network, "--epochs", args.epochs or EPOCHS[args.network], "--set", "size=128"]
     for command in (
         ["train", data, "--out", model, *recipe],

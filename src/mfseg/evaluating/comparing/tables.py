@@ -22,12 +22,9 @@ def table_text(ranking: Ranking) -> str:
     for one in ranking.standings:
         values = (with_spread(name, one.figures[name]) for name in names)
         figures.append([one.name, str(len(one.run_group.repeats)), *values, *(cost_text(one, name) for name in costs)])
-        change = (
-            [*_with_interval(by, one.differences[by], "+"), one.differences[by].verdict]
-            if one.differences
-            else [""] * 3
-        )
-        differences.append([one.name, *_with_interval(by, one.figures[by]), *change])
+        change = one.differences.get(by)
+        cells = [*_with_interval(by, change, "+"), change.verdict] if change else [""] * 3
+        differences.append([one.name, *_with_interval(by, one.figures[by]), *cells])
     differences = differences if len(ranking.standings) > 1 else [row[:3] for row in differences]
     tables = [
         aligned(figures, "<" + ">" * (len(figures[0]) - 1)),
