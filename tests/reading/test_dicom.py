@@ -1,6 +1,7 @@
 import struct
 import tracemalloc
 
+import cv2
 import imagecodecs
 import numpy as np
 import pydicom
@@ -11,6 +12,7 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
+from pydicom.pixels import apply_windowing
 from reading.samples import (
     BLOB,
     SHAPE,
@@ -114,12 +116,50 @@ def test_palettes(path, syntax, order, bits, entry, factor):
             [0, 100, 255, 255],
         ),
         ({"VOILUTSequence": [lookup_table(np.arange(1000) // 4, 0, 8)]}, [0, 50, 100, 249]),
+        (
+            {
+                "SharedFunctionalGroupsSequence": [
+                    item(FrameVOILUTSequence=[item(VOILUTSequence=[lookup_table(np.arange(1000) // 4, 0, 8)])])
+                ]
+            },
+            [0, 50, 100, 249],
+        ),
         ({"ModalityLUTSequence": [lookup_table(np.arange(256), 150, 16)]}, [0, 50, 250, 255]),
     ],
 )
 def test_deep_grey_goes_through_its_first_window_or_its_own_range(path, attributes, shown):
     dicom(path, np.array([[[0, 200, 400, 1000]]], np.uint16), BitsStored=12, **attributes)
     assert read(path)[0][0, :, 0].tolist() == shown
+
+
+@pytest.mark.parametrize(
+    ("function", "width"), [("LINEAR", 3), ("LINEAR_EXACT", 0.5), ("SIGMOID", 0.5), ("SIGMOID", 3)]
+)
+def test_window_functions_agree_with_pydicom(path, function, width):
+    values = np.arange(0, 4000, 50, dtype=np.uint16)[None]
+    window = {"WindowCenter": 2, "WindowWidth": width, "VOILUTFunction": function}
+    eight_bit = item(**window, PhotometricInterpretation="MONOCHROME2", BitsStored=8, PixelRepresentation=0)
+    dicom(path, [values], RescaleSlope=0.001, RescaleIntercept=0, **window)
+    assert difference(read(path)[0][..., 0], apply_windowing(values / 1000, eight_bit)).max() <= 0.51
+
+
+@pytest.mark.parametrize(
+    ("dtype", "padding", "stated"),
+    [
+        (np.int16, -2000, [("SS", -2000)]),
+        (np.int16, -2000, [("US", 63536)]),
+        (np.uint16, 4000, [("US", 4000)]),
+        (np.uint16, 5, [("US", 0), ("US", 9)]),
+    ],
+)
+def test_padding_is_black_and_not_part_of_the_range(path, dtype, padding, stated):
+    values = (1000 + 255 * blob()).astype(dtype)
+    values[30:], values[:4] = padding, 1100
+    dataset = pydicom.dcmread(dicom(path, [values], RescaleSlope=2, RescaleIntercept=-1024))
+    for keyword, element in zip(["PixelPaddingValue", "PixelPaddingRangeLimit"], stated, strict=False):
+        dataset.add_new(keyword, *element)
+    dataset.save_as(path)
+    assert read(path)[0][[0, 5, 10, 40], 60, 0].tolist() == [100, 0, 255, 0]
 
 
 LOSSLESS = {
@@ -186,6 +226,28 @@ def test_jpeg_with_no_marker_is_what_its_label_says(path):
     data = imagecodecs.jpeg8_encode(picture(), 98, colorspace="YCbCr", outcolorspace="YCbCr", subsampling="444")
     bare = data[:2] + data[data.index(b"\xff\xdb") :]
     assert difference(read(dicom(path, [picture()], "RGB", uid.JPEGBaseline8Bit, [bare]))[0], picture()).mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("pixels", "label", "options"),
+    [
+        (picture(), "RGB", {"subsampling": 1}),
+        (picture(), "RGB", {"subsampling": 2}),
+        (rgb(GREY), "RGB", {"subsampling": 0}),
+        (picture(), "YBR_FULL", {"subsampling": 0}),
+        (picture(), "YBR_FULL_422", {"subsampling": 0, "keep_rgb": True}),
+    ],
+)
+def test_jpeg_with_no_marker_is_what_its_stream_shows(path, pixels, label, options):
+    data = encoded(pixels, quality=98, **options)
+    bare = data[:2] + data[data.index(b"\xff\xdb") :]
+    assert difference(read(dicom(path, [pixels], label, uid.JPEGBaseline8Bit, [bare]))[0], pixels).mean() < 2
+
+
+@pytest.mark.parametrize(("stored", "transform"), [(picture(), 1), (ybr(picture()), 0)])
+def test_jpeg_2000_is_converted_from_ybr_only_once(path, stored, transform):
+    data = encoded(stored, "JPEG2000", no_jp2=True, mct=transform)
+    assert difference(read(dicom(path, [stored], "YBR_FULL", uid.JPEG2000Lossless, [data]))[0], picture()).max() <= 3
 
 
 @pytest.mark.parametrize(("fragments", "has_table"), [(1, True), (1, False), (3, True), (3, False)])
@@ -261,6 +323,75 @@ def test_scale_and_tissue_from_regions(path, regions, spacing, window):
     scan = read(dicom(path, [GREY], SequenceOfUltrasoundRegions=regions, PixelSpacing=[1, 1]))
     assert scan.spacing_mm == (spacing and pytest.approx(spacing))
     assert (tissue_window(scan[0]), scan.warnings) == (window, [])
+
+
+@pytest.mark.parametrize(
+    ("regions", "window"),
+    [
+        ([region(0, 0, 0, 0, 0.1)], np.s_[0:48, 0:80]),
+        ([region(4, 10, 39, 69, 0)], np.s_[4:40, 10:70]),
+        ([region(4, 10, 39, 69, 1, PhysicalUnitsXDirection=0)], np.s_[4:40, 10:70]),
+    ],
+)
+def test_pixel_spacing_stands_in_for_a_placeholder_region(path, regions, window):
+    scan = read(dicom(path, [GREY], SequenceOfUltrasoundRegions=regions, PixelSpacing=[0.2, 0.3]))
+    assert (scan.spacing_mm, tissue_window(scan[0])) == ((0.2, 0.3), window)
+
+
+@pytest.mark.parametrize("layout", [4, 5])
+def test_a_waveform_or_drawing_in_centimetres_is_not_tissue(path, layout):
+    regions = [region(2, 10, 27, 69, 0.2), region(30, 0, 47, 79, 0.5, RegionSpatialFormat=layout)]
+    scan = read(dicom(path, [GREY], SequenceOfUltrasoundRegions=regions))
+    assert (scan.spacing_mm, tissue_window(scan[0])) == (pytest.approx((0.2, 0.2)), np.s_[2:28, 10:70])
+
+
+def screen(box, is_fan):
+    """A 600 x 800 ultrasound screen with speckle in `box`, a line of text and a grey bar."""
+    top, left, bottom, right = box
+    tissue = np.zeros((600, 800), np.uint8)
+    if is_fan:
+        cv2.ellipse(tissue, ((left + right) // 2, top), (bottom - top,) * 2, 0, 62, 118, 1, -1)
+    else:
+        tissue[top:bottom, left:right] = 1
+    pixels = tissue * np.random.default_rng(0).integers(20, 200, tissue.shape, np.uint8)
+    pixels[100:300, 10:25] = 128
+    return cv2.putText(pixels, "Hospital 12:00 5 MHz", (20, 30), cv2.FONT_HERSHEY_PLAIN, 2, 255)
+
+
+def with_region(path, pixels, box):
+    top, left, bottom, right = box
+    return read(dicom(path, [pixels], SequenceOfUltrasoundRegions=[region(top, left, bottom - 1, right - 1, 0.1)]))
+
+
+@pytest.mark.parametrize(
+    ("box", "is_fan", "factor"),
+    [
+        ((100, 200, 500, 600), False, 0.8),
+        ((100, 200, 500, 600), True, 0.8),
+        ((60, 150, 580, 650), True, 0.9),
+        ((60, 100, 380, 780), False, 0.8),
+        ((100, 200, 400, 600), False, 0.8),
+        ((100, 200, 500, 600), False, 1.28),
+    ],
+    ids=["overruns below", "a fan", "a little", "overruns right", "no overrun", "enlarged"],
+)
+def test_a_resized_screen_has_no_scale(path, box, is_fan, factor):
+    pixels = screen(box, is_fan)
+    assert with_region(path, pixels, box).spacing_mm == pytest.approx((0.1, 0.1))
+    scan = with_region(path, cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA), box)
+    assert (scan.spacing_mm, scan[0].regions) == (None, ()) and "--spacing-mm" in scan.warnings[0]
+
+
+@pytest.mark.parametrize("is_fan", [False, True])
+@pytest.mark.parametrize("kept", [np.s_[:480], np.s_[:300], np.s_[:, :500]])
+def test_a_screen_with_a_side_cut_off_keeps_its_scale(path, is_fan, kept):
+    scan = with_region(path, screen(box := (100, 200, 500, 600), is_fan)[kept], box)
+    assert (scan[0].regions[0].spacing_mm, scan.warnings) == (pytest.approx((0.1, 0.1)), [])
+
+
+@pytest.mark.parametrize(("modality", "spacing"), [("XC", None), ("OT", None), ("CR", (0.127, 0.127))])
+def test_a_photographs_dots_per_inch_are_no_scale(path, modality, spacing):
+    assert read(dicom(path, [GREY], Modality=modality, PixelSpacing=[0.127, 0.127])).spacing_mm == spacing
 
 
 def test_a_shrunk_picture_has_no_scale_and_says_so(path):

@@ -122,3 +122,13 @@ def test_a_metaimage_with_absurdly_many_axes_is_refused(tmp_path):
     (path := tmp_path / "a.mha").write_text("NDims = 93\nOffset = 0 0\nDimSize = 6 6\nElementDataFile = LOCAL\n")
     with pytest.raises(InputError, match="more than four axes"):
         read(path)
+
+
+@pytest.mark.parametrize("suffix", ["mha", "nrrd", "nii.gz"])
+@pytest.mark.parametrize("dots", [72, 96, 300])
+def test_a_converted_photographs_dots_per_inch_are_no_scale(tmp_path, suffix, dots):
+    image = itk.image_from_array(GREY)
+    image.SetSpacing([25.4 / dots] * 2)
+    itk.imwrite(image, path := tmp_path / f"a.{suffix}")
+    scan = read(path)
+    assert scan.spacing_mm is None and "dots per inch" in scan.warnings[0]

@@ -1,4 +1,4 @@
-"""DICOM stills and loops: the header, and the steps from stored values to what a viewer shows."""
+"""DICOM stills and loops."""
 
 import zlib
 from collections.abc import Callable
@@ -11,12 +11,13 @@ import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.errors import InvalidDicomError
 from pydicom.filereader import read_file_meta_info
-from pydicom.pixels import apply_color_lut
 
 from mfseg.errors import InputError
-from mfseg.reading.dicom_header import first_number, frames_per_second, functional_group, patient_affine, regions
+from mfseg.reading.dicom_display import displayed_grey, palette
+from mfseg.reading.dicom_header import frames_per_second, patient_affine
 from mfseg.reading.dicom_pixels import frame_decoder
-from mfseg.reading.display import as_rgb, stretch, value_range
+from mfseg.reading.dicom_regions import regions
+from mfseg.reading.display import as_rgb, stretch
 from mfseg.reading.scan import NotAnImage, Scan, check_size_at_once
 
 GREYS = ("MONOCHROME1", "MONOCHROME2")
@@ -38,7 +39,9 @@ class DicomScan(Scan):
         if self._photometric not in READABLE:
             raise InputError(path, f"the photometric interpretation {self._photometric!r} is not read")
         self._decode = frame_decoder(path, header, len(self), open_data, pixels_at)
-        self.regions, self.warnings = regions(header, self.shape)
+        self.regions, self.warnings = regions(header, self.shape, self._first_pixels)
+        if self._first is not None:
+            self._first.regions = self.regions
         self.patient_id = str(header.get("PatientID") or "").strip() or None
         self.modality = str(header.get("Modality") or "") or None
         self.frames_per_second = frames_per_second(header)
@@ -54,52 +57,15 @@ class DicomScan(Scan):
         if self._photometric == "PALETTE COLOR":
             first_index, colours = self._palette
             return colours.take(values.astype(np.int32) - first_index if first_index else values, axis=0, mode="clip")
-        grey = self._grey(values, index)
-        return as_rgb(~grey if self._photometric == "MONOCHROME1" else grey)
-
-    def _grey(self, values: np.ndarray, index: int) -> np.ndarray:
-        header = self.header
-        bits = header.get("BitsStored", 32)
-        if bits <= 8 and values.dtype.kind == "u":
-            return values.astype(np.uint8, copy=False) if bits == 8 else stretch(values, 0, 2**bits - 1)
-        rescale = functional_group(header, "PixelValueTransformationSequence", index)
-        slope, intercept = first_number(rescale, "RescaleSlope"), first_number(rescale, "RescaleIntercept")
-        if tables := rescale.get("ModalityLUTSequence"):
-            values = self._looked_up(values, tables[0])
-        elif slope is not None and intercept is not None:
-            values = values * slope + intercept
-        window = functional_group(header, "FrameVOILUTSequence", index)
-        centre, width = first_number(window, "WindowCenter"), first_number(window, "WindowWidth")
-        if centre is not None and width is not None and width > 1:
-            # The standard's linear function: PS3.3 C.11.2.1.2.
-            return stretch(values, centre - width / 2, centre + width / 2 - 1)
-        if tables := header.get("VOILUTSequence"):
-            return stretch(self._looked_up(values, tables[0]), 0, 2 ** tables[0].LUTDescriptor[2] - 1)
-        return stretch(values, *value_range(values))
-
-    def _looked_up(self, values: np.ndarray, table: Dataset) -> np.ndarray:
-        count, first_index, _ = table.LUTDescriptor
-        return self._entries(table.LUTData, count).take(values.astype(np.int32) - first_index, mode="clip")
-
-    def _entries(self, data: bytes | list[int], count: int) -> np.ndarray:
-        """Not by pydicom, which wraps indices past 255 if entries have 8 bits, and ignores a palette's byte order."""
-        count = count or 2**16
-        word = "<u2" if self.header.file_meta.TransferSyntaxUID.is_little_endian else ">u2"
-        words = np.array(np.frombuffer(data, word) if isinstance(data, bytes) else data, "<u2", ndmin=1)
-        return (words if len(words) >= count else words.view(np.uint8))[:count]
+        return as_rgb(displayed_grey(values, self.header, index))
 
     @cached_property
     def _palette(self) -> tuple[int, np.ndarray]:
-        """The first stored value that has a colour, and the uint8 colours from there on."""
-        header = self.header
-        count, first_index, _ = header.RedPaletteColorLookupTableDescriptor
-        if "RedPaletteColorLookupTableData" in header:
-            tables = (header[f"{name}PaletteColorLookupTableData"].value for name in ("Red", "Green", "Blue"))
-            colours = np.stack([self._entries(table, count) for table in tables], axis=1)
-        else:
-            colours = apply_color_lut(first_index + np.arange(count or 2**16), header)[:, :3]
-        # Scanners put 8-bit colours in either byte of an entry, whatever depth they state.
-        return first_index, stretch(colours, 0, 65535 if colours.max() > 255 else 255).copy(order="C")
+        return palette(self.header)
+
+    def _first_pixels(self) -> np.ndarray:
+        self.decode_first_frame()
+        return np.asarray(self._first)
 
 
 def _read_header(path: Path) -> tuple[Dataset, Callable[[], BinaryIO], int]:
@@ -131,7 +97,7 @@ def _read_header(path: Path) -> tuple[Dataset, Callable[[], BinaryIO], int]:
 
 
 def _is_deflated_within_limit(path: Path) -> bool:
-    """pydicom inflates a whole data set at once, so its size is counted first."""
+    """Whether the file is deflated. One that is too large is refused here, as pydicom would inflate it all at once."""
     try:
         meta = read_file_meta_info(path)
     except InvalidDicomError:

@@ -29,7 +29,10 @@ Opener = Callable[[], BinaryIO]
 
 ITEM_TAG = b"\xfe\xff\x00\xe0"
 JPEG_START, JPEG_SCAN_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xda", b"\xff\xd9"
-JPEG_2000_START = b"\xff\x4f\xff\x51"
+JPEG_2000_START, JPEG_2000_CODING_STYLE = b"\xff\x4f\xff\x51", b"\xff\x52\x00"
+JPEG_COLOUR_MARKERS = ((0xE0, b"JFIF"), (0xEE, b"Adob"))
+JPEG_FRAME_MARKERS = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA)
+GREY_LEVELS = 4  # how far compression moves a grey pixel's components
 
 
 class Fragment(NamedTuple):
@@ -39,7 +42,7 @@ class Fragment(NamedTuple):
 
 
 def frame_decoder(path: Path, header: Dataset, frame_count: int, open_data: Opener, element_at: int) -> FrameDecoder:
-    """Check that the pixel data element at `element_at` is whole and in a known encoding."""
+    """A function that decodes a frame by its number. The pixel data at `element_at` must be whole and readable."""
     syntax = header.file_meta.TransferSyntaxUID
     if syntax not in (*uid.UncompressedTransferSyntaxes, *uid.MPEGTransferSyntaxes, *CODECS):
         raise InputError(path, f"the encoding {getattr(syntax, 'name', syntax)} is not read")
@@ -84,7 +87,7 @@ def frame_decoder(path: Path, header: Dataset, frame_count: int, open_data: Open
 
 
 def _fragments(path: Path, file: BinaryIO, size: int) -> list[Fragment]:
-    """Walk the items rather than trust the offset table, which is often empty and sometimes wrong."""
+    """The pixel data's fragments, found one by one, since the offset table is often empty and sometimes wrong."""
     fragments = []
     while len(item := file.read(8)) == 8 and item.startswith(ITEM_TAG):
         offset, length = file.tell(), int.from_bytes(item[4:], "little")
@@ -109,18 +112,21 @@ def _frame_bytes(header: Dataset) -> int:
 
 
 def _room_for_frame(header: Dataset) -> Any:
-    """Given this, a decoder refuses a stream that claims to be larger than the header says."""
+    """A buffer of one frame's size. With it, a decoder refuses a stream that is larger than the header says."""
     return np.empty(_frame_bytes(header), np.uint8).data
 
 
 def _without_ybr(values: np.ndarray, header: Dataset) -> np.ndarray:
-    if values.ndim == 2 or not header.PhotometricInterpretation.startswith("YBR_FULL"):
-        return values
+    is_ybr = values.ndim == 3 and header.PhotometricInterpretation.startswith("YBR_FULL")
+    return _from_ybr(values) if is_ybr else values
+
+
+def _from_ybr(values: np.ndarray) -> np.ndarray:
     return ybr_to_rgb(values) if values.dtype == np.uint8 else convert_color_space(values, "YBR_FULL", "RGB")
 
 
 def _stored_bits(values: np.ndarray, header: Dataset) -> np.ndarray:
-    """Most codecs know nothing of sign, and the bits above those stored may hold anything."""
+    """Decoded values with their sign, of which most codecs know nothing, and without the bits above those stored."""
     if header.get("PixelRepresentation"):
         values = values.view(f"i{values.itemsize}")
     spare = 8 * values.itemsize - header.BitsStored
@@ -128,15 +134,47 @@ def _stored_bits(values: np.ndarray, header: Dataset) -> np.ndarray:
 
 
 def _jpeg(data: bytes, header: Dataset, lossless: bool = False) -> np.ndarray:
-    scan_at = data.find(JPEG_SCAN_START)
-    if data.rfind(JPEG_END) <= scan_at:
+    if data.rfind(JPEG_END) <= data.find(JPEG_SCAN_START):
         raise ValueError("the JPEG data is cut short")
-    # A marker in the stream outranks the header; with neither, libjpeg takes three components for YBR.
-    marked = b"JFIF\0" in data[:scan_at] or b"Adobe" in data[:scan_at]
-    as_stored = header.SamplesPerPixel == 3 and (lossless or (header.PhotometricInterpretation == "RGB" and not marked))
+    as_stored = header.SamplesPerPixel == 3 and (lossless or not _states_colour_space(data))
     space = "RGB" if as_stored else None
     values = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space, out=_room_for_frame(header))
-    return _without_ybr(_stored_bits(values, header), header) if lossless else _stored_bits(values, header)
+    values = _stored_bits(values, header)
+    if not as_stored or (not lossless and _is_grey_rgb(values)):
+        return values
+    return _from_ybr(values) if not lossless and _is_grey_ybr(values) else _without_ybr(values, header)
+
+
+def _states_colour_space(jpeg: bytes) -> bool:
+    """Whether a JPEG stream itself tells libjpeg if it holds RGB or YCbCr, whatever the DICOM header says.
+
+    It does so by a JFIF or Adobe marker, by components named R, G and B, or by subsampling, which RGB never has.
+    """
+    at = 2
+    while jpeg[at : at + 1] == b"\xff" and not jpeg.startswith(JPEG_SCAN_START, at):
+        if jpeg[at + 1] == 0xFF:  # A fill byte.
+            at += 1
+            continue
+        marker, length = struct.unpack_from(">BH", jpeg, at + 1)
+        segment = jpeg[at + 4 : at + 2 + length]
+        if (marker, segment[:4]) in JPEG_COLOUR_MARKERS:
+            return True
+        if marker in JPEG_FRAME_MARKERS and (segment[6::3] == b"RGB" or len(set(segment[7::3])) > 1):
+            return True
+        at += 2 + length
+    return False
+
+
+def _is_grey_rgb(values: np.ndarray) -> bool:
+    """Whether most pixels have three like values far from the middle. As YCbCr they would be vivid green or pink."""
+    sample = values[::8, ::8].astype(np.int32)
+    return bool(((np.ptp(sample, axis=2) <= GREY_LEVELS) & (abs(sample[..., 1] - 128) > 4 * GREY_LEVELS)).mean() > 0.5)
+
+
+def _is_grey_ybr(values: np.ndarray) -> bool:
+    """Whether most pixels are grey as YCbCr and not as RGB, as on an ultrasound screen that was labelled wrongly."""
+    distances = abs(values[::8, ::8].astype(np.int32) - 128)
+    return bool(((distances[..., 1:].max(axis=2) <= GREY_LEVELS) & (distances[..., 0] > GREY_LEVELS)).mean() > 0.5)
 
 
 def _jpeg_ls(data: bytes, header: Dataset) -> np.ndarray:
@@ -148,7 +186,10 @@ def _jpeg_2000(data: bytes, header: Dataset) -> np.ndarray:
     right, bottom, left, top = struct.unpack_from(">4I", data, data.find(JPEG_2000_START) + 8)
     if (bottom - top, right - left) != (header.Rows, header.Columns):
         raise ValueError("its JPEG 2000 data is damaged, or not of the size that its header says")
-    return _without_ybr(_stored_bits(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), header), header)
+    values = _stored_bits(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), header)
+    # A stream with a colour transform of its own decodes to RGB, whatever the header says: ISO 15444-1 A.6.1.
+    style_at = data.find(JPEG_2000_CODING_STYLE, data.find(JPEG_2000_START))
+    return values if data[style_at + 8] else _without_ybr(values, header)
 
 
 def _rle(data: bytes, header: Dataset) -> np.ndarray:

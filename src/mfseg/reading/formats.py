@@ -58,7 +58,7 @@ def is_segmentation(path: Path) -> bool:
 
 
 def open_scan(path: str | Path) -> Scan:
-    """As `read`, but only the header is checked: damaged pixels show when their frame is asked for."""
+    """As `read`, but damaged pixels may show only when their frame is asked for."""
     path = Path(path)
     with naming_faults(path, "is damaged"):
         match format_of(path):
@@ -96,7 +96,7 @@ def open_scan(path: str | Path) -> Scan:
 
 
 def format_of(path: Path) -> str | None:
-    """A key of `SIGNATURES`."""
+    """The key in `SIGNATURES` that the file's first bytes match, if any."""
     mode = path.stat().st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         return None  # Opening a pipe would wait for ever.

@@ -11,6 +11,14 @@ Spacing = tuple[float, float]
 """Millimetres from one row to the next, and from one column to the next."""
 
 SAME_SCALE_TOLERANCE = 1e-3
+# What screens, cameras and editors write as a picture's dots per inch or per centimetre.
+PRINT_RESOLUTIONS = (72, 75, 96, 100, 120, 144, 150, 180, 192, 200, 220, 240, 300, 330, 350, 360, 400, 600, 1200)
+PRINT_DOTS_MM = (*(25.4 / dots for dots in PRINT_RESOLUTIONS), *(10 / dots for dots in (28, 37, 38, 59, 118)))
+PRINT_DOT_TOLERANCE = 2e-4  # PNG and BMP round to whole dots per metre
+PRINT_SIZE = (
+    "its pixel size is a print size, made from a picture's dots per inch: "
+    "sizes are in pixels unless the scale is given, as with --spacing-mm"
+)
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From the patient axes of DICOM and ITK to those of NIfTI."""
 
@@ -74,8 +82,13 @@ def tissue_window(image: np.ndarray) -> tuple[slice, slice]:
 
 
 def true_spacing(row_mm: float, column_mm: float) -> Spacing | None:
-    """None for the zeros and NaNs that files hold in place of a scale."""
-    return (float(row_mm), float(column_mm)) if 0 < row_mm < math.inf and 0 < column_mm < math.inf else None
+    """The two steps as a spacing, or None for the zeros, NaNs and absurd sizes that files hold in place of one."""
+    return (float(row_mm), float(column_mm)) if 1e-12 < row_mm < 1e12 and 1e-12 < column_mm < 1e12 else None
+
+
+def is_print_size(spacing: Spacing) -> bool:
+    """Whether `spacing` is what a converter such as ITK makes of a photograph's dots per inch."""
+    return all(any(math.isclose(step, dot, rel_tol=PRINT_DOT_TOLERANCE) for dot in PRINT_DOTS_MM) for step in spacing)
 
 
 def common_spacing(spacings: Iterable[Spacing | None]) -> Spacing | None:

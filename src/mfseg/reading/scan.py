@@ -38,8 +38,7 @@ class Scan(ABC):
             raise InputError(path, f"holds no pixels ({frame_count} frames of {width} x {height})")
         if height * width > MAX_PIXELS:
             raise InputError(path, f"{width} x {height} {TOO_MANY_PIXELS}")
-        if frame_count > MAX_FRAMES:
-            raise InputError(path, f"{frame_count:,} frames is over the limit of {MAX_FRAMES:,}")
+        check_frame_count(path, frame_count)
         self.path = path
         self.shape = shape
         self.regions: tuple[Region, ...] = ()
@@ -78,7 +77,7 @@ class Scan(ABC):
             return self._of_stated_size(np.atleast_3d(self._stored(index)))
 
     def decode_first_frame(self) -> None:
-        """Meet any damage now. The frame is kept for the first caller, so that this costs nothing."""
+        """Raise now if the first frame is damaged. It is kept for the first caller, so it is decoded only once."""
         self._first = self[0]
 
     def _naming_faults(self, index: int) -> AbstractContextManager[None]:
@@ -98,8 +97,13 @@ class Scan(ABC):
         """H x W x 3 uint8 RGB."""
 
 
+def check_frame_count(path: Path, frame_count: int) -> None:
+    if frame_count > MAX_FRAMES:
+        raise InputError(path, f"{frame_count:,} frames is over the limit of {MAX_FRAMES:,}")
+
+
 def check_size_at_once(path: Path, byte_count: int) -> None:
-    """For what cannot be read a frame at a time."""
+    """Refuse data that is too large to hold in memory, and cannot be read a frame at a time."""
     if byte_count > MAX_BYTES_AT_ONCE:
         raise InputError(path, f"unpacks to over the limit of {MAX_BYTES_AT_ONCE >> 20:,} MB held at once")
 

@@ -15,7 +15,7 @@ BATCH = 256
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """In order, on no more threads than OpenCV may use: that count follows the user's setting."""
+    """`work` on each item, in order. It uses no more threads than OpenCV may, as that count is the user's setting."""
     with ThreadPoolExecutor(min(MOST_THREADS, cv2.getNumThreads())) as pool:
         for start in range(0, len(items), BATCH):
             yield from pool.map(work, items[start : start + BATCH])

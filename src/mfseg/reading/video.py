@@ -17,7 +17,7 @@ Span = tuple[int, int]
 
 
 class JoinedSpans(io.BufferedIOBase):
-    """Stretches of a file as one stream. It raises nothing, because OpenCV crashes if its stream does."""
+    """Parts of a file, joined as one stream. It raises nothing, because OpenCV crashes if its stream does."""
 
     def __init__(self, path: Path, spans: Sequence[Span]) -> None:
         self._path, self._spans, self._position = path, spans, 0

@@ -13,11 +13,11 @@ import numpy as np
 
 from mfseg.errors import InputError
 from mfseg.reading.display import to_display
-from mfseg.reading.frame import LPS_TO_RAS, Region, true_spacing
+from mfseg.reading.frame import LPS_TO_RAS, PRINT_SIZE, Region, is_print_size, true_spacing
 from mfseg.reading.scan import Scan, check_size_at_once
 
 MILLIMETRES_IN = {"unknown": 1.0, "mm": 1.0, "meter": 1e3, "m": 1e3, "cm": 10.0, "micron": 1e-3, "um": 1e-3}
-# What ITK's Python readers come in, with its size. Other integers pass through double.
+# The component types that ITK's Python readers have, with their bytes. Other integers are read as double.
 ITK_COMPONENTS = {
     "unsigned_char": ("UC", 1),
     "short": ("SS", 2),
@@ -45,11 +45,15 @@ class VolumeScan(Scan):
         super().__init__(path, frame_count, (height, width))
         check_size_at_once(path, math.prod(size) * voxel_bytes)
         self.affine = affine[:, [*self._axes, 3]] * np.array([[MILLIMETRES_IN.get(unit, 1.0)]] * 3 + [[1]])
-        column_step, row_step = np.linalg.norm(affine[:3, self._axes[:2]], axis=0)
+        column_step, row_step, frame_step = np.linalg.norm(affine[:3, self._axes], axis=0)
         # These formats cannot say "no scale": every tool writes 1 instead.
         if unit in MILLIMETRES_IN and not np.allclose([row_step, column_step], 1):
             spacing = true_spacing(row_step * MILLIMETRES_IN[unit], column_step * MILLIMETRES_IN[unit])
-            self.regions = (Region(0, 0, height, width, spacing),)
+            # Slices that have a distance of their own were not converted from photographs.
+            if spacing and is_print_size(spacing) and (frame_count == 1 or np.isclose(frame_step, 1)):
+                self.warnings.append(PRINT_SIZE)
+            else:
+                self.regions = (Region(0, 0, height, width, spacing),)
 
     @cached_property
     def _frames(self) -> np.ndarray:
@@ -64,7 +68,7 @@ class VolumeScan(Scan):
 
     @abstractmethod
     def _voxels(self) -> np.ndarray:
-        """The file's axes in reverse, then the channels."""
+        """All the voxels, with the file's axes in reverse order and then the channels."""
 
 
 class NiftiScan(VolumeScan):
@@ -169,7 +173,7 @@ class ItkScan(VolumeScan):
 
 
 def _nrrd_unit(header: bytes) -> str:
-    """ITK takes every length for millimetres, whatever an NRRD header says."""
+    """The unit of length that an NRRD header states. ITK takes every length for millimetres."""
     stated = re.search(rb'^(?:space )?units: (?:"" )*"([^"]+)"', header, re.MULTILINE)
     return stated[1].decode("latin-1").removesuffix("s") if stated else "mm"
 
