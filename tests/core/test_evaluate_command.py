@@ -211,7 +211,7 @@ def test_each_site_is_scored(sites, tmp_path):
     found = summary(tmp_path)
     by_site = {site: (block["images"], block["dice_mean"]) for site, block in found["by_site"].items()}
     assert by_site == {"oslo-data": (2, 1), "lima-data": (3, pytest.approx(2 / 3))}
-    assert (found["dice_mean"], found["grouped_by"]) == (pytest.approx(4 / 5), "image")
+    assert (found["dice_mean"], found["grouped_by"]) == (pytest.approx(4 / 5), "image (no patients found)")
     with (tmp_path / "out/cases.csv").open() as file:
         assert [row["site"] for row in csv.DictReader(file)] == ["oslo-data"] * 2 + ["lima-data"] * 3
     scores = Scores.read(tmp_path / "out")

@@ -213,6 +213,10 @@ def written_on(picture):
     return cv2.putText(picture.copy(), "LEFT 10:00", (20, 200), cv2.FONT_HERSHEY_SIMPLEX, 1, 255, 2)
 
 
+def turned(picture, degrees):
+    return cv2.warpAffine(picture, cv2.getRotationMatrix2D((160, 120), degrees, 1), LARGE[::-1])
+
+
 def on_a_screen(picture):
     screen = np.zeros((360, 560), np.uint8)
     screen[40:280, 110:430] = picture
@@ -235,6 +239,10 @@ def test_copies_of_every_kind_are_found_and_nothing_else():
         lambda picture: picture // 2 + 40,
         lambda picture: picture[:, ::-1],
         lambda picture: picture[::-1, ::-1],
+        np.rot90,
+        lambda picture: picture[20:, 30:].T,
+        lambda picture: turned(picture, 8),
+        lambda picture: turned(picture, -35),
         written_on,
         lambda picture: written_on(picture)[:220, 40:],
     ]

@@ -18,6 +18,7 @@ from mfseg.storage.files import unescaped_cell
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 50
 _PATH = "(file|path|name|filename|filepath)s?"
+_ID = "id|uid|no|nr|num|number|code|key|ref|identifier"
 # Matched against a heading with all but its letters and digits removed. The earlier pattern wins a column.
 HEADINGS = {
     "image": (f"(image|img|scan)s?({_PATH})?", _PATH, f"(input|frame|photo|picture)s?({_PATH})?", "(image|img)id"),
@@ -29,10 +30,11 @@ HEADINGS = {
     "split": ("splits?|subset|partition", "set|phase|part"),
     "group": ("groups?(id)?",),
     "patient": (
-        "(patient|subject)s?(id|no|number|name)?|pid",
-        "(case|study|video|participant)(id|no|number)?|lesionid",
+        f"(anon(ymi[sz]ed|ymous)?|pseudo)?(patient|subject)s?({_ID}|name)?|idpatient|pid",
+        f"(pat|pt|subj?|person|donor|animal)({_ID})|mrn|(medicalrecord|hospital|nhs)(no|number)|pseudonym",
+        f"(case|study|video|participant)({_ID})?|(lesion|exam|accession|slide|sequence)(id|number)|studyinstanceuid",
     ),
-    "site": ("(hospital|cent(re|er)|institution)(id|no|number|name|code)?", "site(id|no|number|name|code)?"),
+    "site": (f"hospital(id|code|name)?|(cent(re|er)|institution)({_ID}|name)?", f"site({_ID}|name)?"),
 }
 # In a clinical table, a `site` column as often says where on the body the lesion is.
 _BODY_SITE = re.compile(
@@ -92,7 +94,7 @@ def read_table(path: Path) -> Table:
 
 
 def _is_image_and_mask(cells: list[str], folder: Path) -> bool:
-    """The first row of a list whose header, if it has one, is not known."""
+    """Whether the cells name an image and its mask, which marks the first row of a list with no known header."""
     if len(cells) != 2 or any(image_stem(cell) == cell for cell in cells):
         return False
     image, mask = (mask_likeness(folder / cell.replace("\\", "/")) for cell in cells)
@@ -106,7 +108,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def as_read(cell: str) -> str:
-    """Without spaces round it, or the apostrophe that keeps a spreadsheet from running it as a formula."""
+    """Strip a cell of spaces, and of the apostrophe that keeps a spreadsheet from running it as a formula."""
     return unescaped_cell(cell.strip())
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 from mfseg.reading.folders import image_stem
@@ -23,11 +23,6 @@ _GROUND_TRUTH = re.compile(r"ground[\W_]*truth")
 _CHUNK = re.compile(r"[^\W_]+")
 _RUN = re.compile(r"\d+|\D+")
 _MOST_RUNS_IN_A_NAME = 4
-_PERSON = {"patient", "subject", "participant"}
-_PERSON_OR_LOOP = _PERSON | {
-    *("pat", "pt", "p", "sub", "case", "study", "exam"),
-    *("video", "vid", "clip", "loop", "cine", "sequence", "seq"),
-}
 _PREVIEW = {"viz", "vis", "visualisation", "visualization", "overlay", "overlays", "preview", "previews"}
 _WHOLE_NAME_PARTS = {"imagestr": "train", "imagests": "test", "dev": "val", "holdout": "test"}
 _PARTS = {
@@ -38,7 +33,7 @@ _PARTS = {
 
 
 def fold(text: str) -> str:
-    """macOS stores accents apart from their letters, Windows ignores case, and some keyboards type wide letters."""
+    """Give one spelling to names that differ only in letter case, in how accents are stored, or in wide letters."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
@@ -85,17 +80,6 @@ def part_named(text: str) -> str | None:
     """train, val or test, if `text` names just one of them."""
     parts = {_PARTS[word] for word in words_of(fold(text).replace("dataset", " ")) if word in _PARTS}
     return parts.pop() if len(parts) == 1 else _WHOLE_NAME_PARTS.get(fold(text))
-
-
-def people_and_loops_named(path: Path) -> list[Words]:
-    """`patient12/left.png` and `Video3_frame40.png` say whose pictures they are. A person first, then the outermost."""
-    named: list[Words] = [
-        (kind, name)
-        for part in path.parts
-        for kind, name in pairwise(words_of(image_stem(part)))
-        if kind in _PERSON_OR_LOOP and (name.isdigit() or (kind == "patient" and len(name) == 1))
-    ]
-    return sorted(named, key=lambda words: words[0] not in _PERSON)
 
 
 class Name:

@@ -1,4 +1,4 @@
-"""Which labelled images judge a new model. An image keeps its part for good, so no judge has ever been trained on."""
+"""Which labelled images are held out to score new models. An image keeps its part, so none is ever in both."""
 
 import hashlib
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mfseg.data import Case, Dataset
-from mfseg.data.splitting.groups import PATIENT, joined, ties_of
+from mfseg.data.splitting.groups import related_groups, ties_of, without_placeholders
 from mfseg.data.splitting.perceptual_hash import HashIndex, perceptual_hash
 
 TRAIN, HELD_OUT = "train", "test"
@@ -14,9 +14,10 @@ HELD_OUT_SHARE = 0.2
 
 
 def assign(dataset: Dataset, earlier: Mapping[Path, str], seen: Collection[str] = ()) -> dict[Path, str]:
-    """A part for each image, with copies and one patient's images together. `seen` is as a model's record has it.
+    """Give each new image a part, keeping the `earlier` ones, with related images together as in any other split.
 
-    A new image that is tied to both parts gets none.
+    `seen` holds the hashes of the images that the served model has learnt. A new image that is related to images in
+    both parts gets none.
     """
     parts, fresh = dict(earlier), []
     for group in _groups(dataset):
@@ -31,7 +32,7 @@ def assign(dataset: Dataset, earlier: Mapping[Path, str], seen: Collection[str] 
     known = HashIndex(seen)
 
     def turn(group: list[Case]) -> tuple[bool, bytes]:
-        # What the first model has learnt would favour it, so that is held out last.
+        # Images that the served model has learnt would flatter it, so they are held out last.
         is_known = bool(known) and perceptual_hash(dataset.frame(group[0])) in known
         return is_known, hashlib.sha256(dataset.records[group[0]].thumbnail.tobytes()).digest()
 
@@ -39,8 +40,8 @@ def assign(dataset: Dataset, earlier: Mapping[Path, str], seen: Collection[str] 
         images = _images(group)
         kind = bool(images & with_lesion)
         held, added = counts[HELD_OUT, kind], sum((image in with_lesion) == kind for image in images)
-        is_first_judge = kind and not held and 2 * added <= totals[kind]
-        part = HELD_OUT if is_first_judge or held + added / 2 <= HELD_OUT_SHARE * totals[kind] else TRAIN
+        is_first_held_out = kind and not held and 2 * added <= totals[kind]
+        part = HELD_OUT if is_first_held_out or held + added / 2 <= HELD_OUT_SHARE * totals[kind] else TRAIN
         parts |= dict.fromkeys(images, part)
         counts.update((part, image in with_lesion) for image in images)
     return parts
@@ -51,7 +52,5 @@ def _images(cases: Collection[Case]) -> set[Path]:
 
 
 def _groups(dataset: Dataset) -> list[list[Case]]:
-    ties, images = ties_of(dataset, with_copies=True), len(_images(dataset.cases))
-    # A patient who has most of the images is taken for a placeholder, such as "anonymous".
-    ties[PATIENT] = [tie for tie in ties[PATIENT] if 2 * len(_images(tie)) <= images]
-    return joined(dataset.cases, (tie for reason in ties.values() for tie in reason))
+    ties = without_placeholders(ties_of(dataset, with_copies=True), dataset, dataset.cases)
+    return related_groups(ties, dataset.cases)

@@ -1,4 +1,4 @@
-"""The strongest light and dark blobs of a thumbnail, described so that a crop, a flip or a new gain changes little."""
+"""A thumbnail's strongest light and dark blobs, described so that cropping, turning or mirroring changes little."""
 
 from typing import NamedTuple
 
@@ -14,13 +14,21 @@ _FREQUENCIES = np.array([(u, v) for u in range(PATCH) for v in range(PATCH) if 0
 _WAVES = np.cos(np.pi * _FREQUENCIES[..., None] * (np.arange(PATCH) + 0.5) / PATCH)
 # A cosine transform, weighted by frequency since pictures are weaker in their finer waves.
 _BASIS = np.einsum("kr,kc,k->rck", _WAVES[:, 1], _WAVES[:, 0], np.hypot(*_FREQUENCIES.T)).reshape(PATCH**2, -1)
-_SLOPES = [_FREQUENCIES.tolist().index(frequency) for frequency in ([1, 0], [0, 1])]
+_SADDLE = _FREQUENCIES.tolist().index([1, 1])
+# The x and y of each of a patch's samples, and the weights that measure its slope along each, within a disc.
+_GRID = np.stack([np.tile(_OFFSETS, PATCH), np.repeat(_OFFSETS, PATCH)])
+_SLOPE = (_GRID * np.exp(-(_GRID**2).sum(axis=0) / 12)).T
 
 
 class Blobs(NamedTuple):
-    """A row per blob: `places` is x, y, size and the signs of its two flips; `looks` is a unit vector."""
+    """A row for each blob.
+
+    `places` holds its x and y. `axes` holds a 2 x 2 matrix whose columns are its own two directions, as long as its
+    radius. `looks` holds a unit vector that describes the picture round it, seen along those directions.
+    """
 
     places: np.ndarray
+    axes: np.ndarray
     looks: np.ndarray
 
 
@@ -30,7 +38,7 @@ def steps_of(small: np.ndarray) -> np.ndarray:
 
 
 def content_of(small: np.ndarray) -> np.ndarray:
-    """True away from the flat surround, where a scanner draws the same text and edges on every picture."""
+    """Mark the pixels outside the flat surround, where a scanner draws the same text and edges on every picture."""
     steps = steps_of(small)
     surround = (steps == 0) | ((steps == 1) & (small < 24)) | (small < 4)
     _, parts, sizes, _ = cv2.connectedComponentsWithStats(surround.view(np.uint8), connectivity=4)
@@ -50,17 +58,28 @@ def blobs_of(small: np.ndarray) -> Blobs:
     inside = np.flatnonzero(margin >= 3 * SIGMAS[level])
     chosen = inside[np.lexsort((-strength[level, y, x][inside], ~content_of(small)[y, x][inside]))[:BLOBS]]
     if not len(chosen):
-        return Blobs(np.empty((0, 5), np.float32), np.empty((0, len(_FREQUENCIES)), np.float32))
-    level, y, x = level[chosen], y[chosen], x[chosen]
-    reach = SIGMAS[level, None] * _OFFSETS
-    columns = np.tile(np.clip(x[:, None] + reach, 0, small.shape[1] - 1), PATCH)
-    rows = np.repeat(
-        np.clip(y[:, None] + reach, 0, small.shape[0] - 1) + (level[:, None] - 1) * small.shape[0], PATCH, 1
-    )
-    stack = blurred.reshape(-1, small.shape[1])
-    looks = cv2.remap(stack, columns.astype(np.float32), rows.astype(np.float32), cv2.INTER_LINEAR) @ _BASIS
-    # Flipping each patch to slope one way makes a mirrored copy look the same.
-    flips = np.where(looks[:, _SLOPES] < 0, -1, 1)
-    looks *= np.where(_FREQUENCIES % 2, flips[:, None], 1).prod(axis=2)
+        return Blobs(*(np.empty((0, *shape), np.float32) for shape in ([2], [2, 2], [len(_FREQUENCIES)])))
+    return _described(blurred, level[chosen], np.column_stack([x, y])[chosen].astype(np.float32))
+
+
+def _described(blurred: np.ndarray, level: np.ndarray, places: np.ndarray) -> Blobs:
+    """Turn each blob's patch to slope one way and mirror it to twist one way, so that turned copies look the same."""
+    upright = SIGMAS[level, None, None] * np.eye(2, dtype=np.float32)
+    slope_x, slope_y = (_patches(blurred, level, places, upright) @ _SLOPE).T
+    angle = np.arctan2(slope_y, slope_x)
+    cos, sin = np.cos(angle), np.sin(angle)
+    axes = upright @ np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
+    looks = _patches(blurred, level, places, axes) @ _BASIS
+    mirror = np.where(looks[:, _SADDLE, None] < 0, -1, 1)
+    looks *= np.where(_FREQUENCIES[:, 1] % 2, mirror, 1)
+    axes[:, :, 1] *= mirror
     looks /= np.linalg.norm(looks, axis=1, keepdims=True) + 1e-6
-    return Blobs(np.column_stack([x, y, SIGMAS[level], flips]).astype(np.float32), looks.astype(np.float32))
+    return Blobs(places, axes, looks.astype(np.float32))
+
+
+def _patches(blurred: np.ndarray, level: np.ndarray, places: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Sample a grid round each place, along its axes, from the picture that is blurred to suit its size."""
+    _, height, width = blurred.shape
+    columns, rows = (places[:, :, None] + axes @ _GRID).swapaxes(0, 1)
+    rows = rows.clip(0, height - 1) + ((level[:, None] - 1) * height).astype(np.float32)
+    return cv2.remap(blurred.reshape(-1, width), columns.clip(0, width - 1), rows, cv2.INTER_LINEAR)

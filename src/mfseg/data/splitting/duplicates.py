@@ -1,4 +1,4 @@
-"""Near-duplicates: one picture cropped, rescaled, mirrored, recompressed or written on, or the next frame of a video.
+"""Near-duplicates: a picture cropped, rescaled, turned, mirrored, recompressed or written on, or a video's next frame.
 
 Each thumbnail is described by its strongest blobs. Blobs that look alike are found in a k-d forest, and only two
 pictures whose blobs agree on one alignment are compared, so the work grows with n log n.
@@ -21,6 +21,9 @@ CANDIDATES = 3
 TILES = 6
 # The middle tile's correlation. Text or a shared frame round the picture sways only a few tiles either way.
 LEAST_LIKENESS = 0.5
+# A round mole fits many another at some angle, so a pair that has to be turned must be more alike.
+LEAST_TURNED_LIKENESS = 0.7
+MOST_UPRIGHT_TILT = np.tan(np.radians(10))
 LEAST_OVERLAP = 0.35
 LEAST_DETAIL = 0.3
 
@@ -34,10 +37,7 @@ class _Candidate(NamedTuple):
 def find_copies(thumbnails: Sequence[np.ndarray], files: Sequence[Hashable]) -> list[tuple[int, int]]:
     """Pairs of indices that link up each set of copies. Frames of one file are not compared with each other."""
     firsts: dict[bytes, int] = {}
-    pairs = [
-        (firsts.setdefault(hashlib.sha256(small.tobytes()).digest(), index), index)
-        for index, small in enumerate(thumbnails)
-    ]
+    pairs = [(firsts.setdefault(_digest(small), index), index) for index, small in enumerate(thumbnails)]
     distinct = list(firsts.values())
     smalls = [thumbnails[index] for index in distinct]
     numbers: dict[Hashable, int] = {}
@@ -45,9 +45,15 @@ def find_copies(thumbnails: Sequence[np.ndarray], files: Sequence[Hashable]) -> 
     candidates = list(_candidates(list(in_threads(blobs_of, smalls)), owners))
     scores = in_threads(lambda pair: likeness(smalls[pair.one], smalls[pair.other], pair.warp), candidates)
     for candidate, score in zip(candidates, scores, strict=True):
-        if score >= LEAST_LIKENESS:
+        if score >= _least_likeness(candidate.warp):
             pairs.append((distinct[candidate.one], distinct[candidate.other]))
     return [(one, other) for one, other in pairs if files[one] != files[other]]
+
+
+def _digest(small: np.ndarray) -> bytes:
+    """A hash of the pixels that flips and quarter turns do not change."""
+    views = (cv2.flip(side, code) for side in (small, cv2.transpose(small)) for code in (0, 1, -1))
+    return hashlib.sha256(min(view.tobytes() for view in (small, small.T, *views))).digest()
 
 
 def _candidates(blobs: Sequence[Blobs], owners: np.ndarray) -> Iterator[_Candidate]:
@@ -55,6 +61,7 @@ def _candidates(blobs: Sequence[Blobs], owners: np.ndarray) -> Iterator[_Candida
     if len(looks) <= NEIGHBOURS:
         return
     places = np.concatenate([each.places for each in blobs])
+    axes = np.concatenate([each.axes for each in blobs])
     picture = np.repeat(np.arange(len(blobs)), [len(each.looks) for each in blobs])
     cv2.setRNGSeed(0)  # The forest's splits are random.
     forest = cv2.flann.Index(looks, {"algorithm": 1, "trees": 2})
@@ -71,35 +78,46 @@ def _candidates(blobs: Sequence[Blobs], owners: np.ndarray) -> Iterator[_Candida
         members = order[starts[index] : starts[index] + counts[index]]
         one, other = int(picture[mine[members[0]]]), int(picture[theirs[members[0]]])
         if min(tried[one], tried[other]) < CANDIDATES:
-            warp = _alignment(places[mine[members[: 2 * BLOBS]]], places[theirs[members[: 2 * BLOBS]]])
+            a, b = mine[members[: 2 * BLOBS]], theirs[members[: 2 * BLOBS]]
+            warp = _alignment(places[a], places[b], axes[b] @ np.linalg.inv(axes[a]))
             if warp is not None:
                 tried[[one, other]] += 1
                 yield _Candidate(one, other, warp)
 
 
-def _alignment(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray | None:
-    """The 2 x 3 map from one thumbnail to the other that most of the matched blobs agree on."""
-    # Each match proposes a map: it knows the ratio of the two sizes, and how each blob was flipped.
-    scales = (theirs[:, 2:3] / mine[:, 2:3]) * mine[:, 3:] * theirs[:, 3:]
-    steps = (mine[None, :, :2] - mine[:, None, :2]) * scales[:, None]
-    misses = np.abs(steps - (theirs[None, :, :2] - theirs[:, None, :2]))
-    agree = ((misses < 3 + 0.3 * np.abs(steps)) & (scales[None] * scales[:, None] > 0)).all(axis=2)
-    best = agree.sum(axis=1).argmax()
-    if np.count_nonzero(agree[best]) < LEAST_AGREEING:
+def _alignment(mine: np.ndarray, theirs: np.ndarray, proposed: np.ndarray) -> np.ndarray | None:
+    """Find the 2 x 3 map from one thumbnail to the other that most of the matched blobs agree on.
+
+    Each match proposes a 2 x 2 matrix, from the two blobs' sizes and directions.
+    """
+    steps = (mine[None] - mine[:, None]) @ proposed.swapaxes(1, 2)
+    misses = np.linalg.norm(steps - (theirs[None] - theirs[:, None]), axis=2)
+    directions = proposed.reshape(-1, 4) / np.linalg.norm(proposed, axis=(1, 2))[:, None]
+    agree = (misses < 3 + 0.3 * np.linalg.norm(steps, axis=2)) & (directions @ directions.T > 0.8)
+    agreeing = agree[agree.sum(axis=1).argmax()]
+    if np.count_nonzero(agreeing) < LEAST_AGREEING:
         return None
-    source, target = mine[agree[best], :2], theirs[agree[best], :2]
+    source, target = mine[agreeing], theirs[agreeing]
     centred = source - source.mean(axis=0)
-    # Least squares for each axis, leaning on the blobs' sizes where they lie too close together to tell.
-    scale = ((centred * target).sum(axis=0) + 30 * scales[best]) / ((centred**2).sum(axis=0) + 30)
-    return np.column_stack([np.diag(scale), target.mean(axis=0) - scale * source.mean(axis=0)]).astype(np.float32)
+    # Least squares, leaning on the proposals where the blobs lie too close together to tell.
+    linear = (target.T @ centred + 30 * proposed[agreeing].mean(axis=0)) @ np.linalg.inv(
+        centred.T @ centred + 30 * np.eye(2)
+    )
+    return np.column_stack([linear, target.mean(axis=0) - linear @ source.mean(axis=0)]).astype(np.float32)
+
+
+def _least_likeness(warp: np.ndarray) -> float:
+    (xx, xy, _), (yx, yy, _) = np.abs(warp)
+    return LEAST_LIKENESS if xy + yx <= MOST_UPRIGHT_TILT * (xx + yy) else LEAST_TURNED_LIKENESS
 
 
 def likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
     """From -1 to 1: how alike the fine structure is where the two overlap, given a rough map from `one` to `other`."""
+    least = _least_likeness(warp)
     if abs(np.linalg.det(warp[:, :2])) < 1:
         one, other, warp = other, one, cv2.invertAffineTransform(warp)
     score = _aligned_likeness(one, other, warp)
-    if LEAST_LIKENESS / 3 < score < LEAST_LIKENESS:
+    if LEAST_LIKENESS / 3 < score < least:
         steps = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 2e-3)
         try:
             _, warp = cv2.findTransformECC(_detail(one), _detail(other), warp.copy(), cv2.MOTION_AFFINE, steps)

@@ -1,32 +1,47 @@
 """Which cases must stay on one side of a split."""
 
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from mfseg.data.dataset import Case, Dataset
-from mfseg.data.file_names import people_and_loops_named
+from mfseg.data.problems import relative_name
 from mfseg.data.sites import Folder, folders_of
+from mfseg.data.splitting.augmented_names import sources
 from mfseg.data.splitting.duplicates import find_copies
+from mfseg.data.splitting.patient_names import patient_keys
 from mfseg.data.splitting.split_table import Assignment, read_assignment, tables_for
 
 # For each reason, such as "one loop", the sets of cases that it ties together.
 Ties = dict[str, list[list[Case]]]
 
 LOOP, PATIENT, GROUP, COPIES = "one loop", "one patient", "one group", "probably copies"
+NAMED_ALIKE, AUGMENTED = "probably one patient, going by their names", "named as copies of one image"
+# Each reason, the surest first, with what it is called after "grouped by".
+REASONS = {
+    LOOP: "loop",
+    COPIES: "near-duplicates",
+    AUGMENTED: "augmented copies",
+    GROUP: "a table's groups",
+    PATIENT: "patient",
+    NAMED_ALIKE: "patient (guessed from names)",
+}
+_NO_ONE = re.compile(r"anon\w*|unknown|none|n/?a|no_?id|patient|0+|x+", re.IGNORECASE)
 
 
 def ties_of(dataset: Dataset, with_copies: bool, given: Assignment | None = None) -> Ties:
-    """Find what ties the cases together. Names tie only the cases of one site, whereas copies tie any."""
+    """Find what ties the cases together. Names tie only the cases of one site, whereas near-duplicates tie any."""
     cases, records = dataset.cases, dataset.records
     given = given or read_assignment(dataset, tables_for(dataset, None))
-    ties: Ties = {LOOP: sharing((case, case.image) for case in cases), PATIENT: [], GROUP: [], COPIES: []}
+    ties: Ties = {reason: [] for reason in (LOOP, PATIENT, NAMED_ALIKE, GROUP, AUGMENTED, COPIES)}
+    ties[LOOP] = sharing((case, case.image) for case in cases)
     for folder in folders_of(dataset):
-        own = list(folder.cases.values())
-        patients = sharing((case, records[case].patient) for case in own) + _named_alike(folder)
-        patients += sharing((case, given.patients.get(case)) for case in own)
-        ties[PATIENT] += _within_sites(patients, given.sites, len(own))
-        ties[GROUP] += _within_sites(sharing((case, records[case].group) for case in own), given.sites, len(own))
+        for reason, tied in _ties_in(folder, given).items():
+            # A tie that holds the whole folder is left whole, so that it can be known as a placeholder.
+            ties[reason] += [tie for tie in tied if len(tie) == len(folder.cases)]
+            partial = (tie for tie in tied if len(tie) < len(folder.cases))
+            ties[reason] += [each for tie in partial for each in sharing((case, given.sites[case]) for case in tie)]
     ties[GROUP] += sharing(given.groups.items())
     if with_copies:
         pairs = find_copies([records[case].thumbnail for case in cases], [case.image for case in cases])
@@ -34,31 +49,60 @@ def ties_of(dataset: Dataset, with_copies: bool, given: Assignment | None = None
     return ties
 
 
-def _within_sites(ties: Iterable[list[Case]], sites: Mapping[Case, str], folder_size: int) -> Iterator[list[Case]]:
-    """Cut each tie at the sites' borders. One that holds the whole folder stays whole, to be known as a placeholder."""
-    for tie in ties:
-        yield from [tie] if len(tie) == folder_size else sharing((case, sites[case]) for case in tie)
+def _ties_in(folder: Folder, given: Assignment) -> Ties:
+    """Find the ties that one folder's headers, tables and file names give."""
+    records = {case: folder.dataset.records[own] for own, case in folder.cases.items()}
+    cases = list(records)
+    names = {case.image: relative_name(case.image, folder.dataset.root) for case in cases}
 
+    def across_files(keys: Mapping[Path, Hashable]) -> list[list[Case]]:
+        tied = sharing((case, keys.get(case.image)) for case in cases)
+        return [tie for tie in tied if len({case.image for case in tie}) > 1]
 
-def _named_alike(folder: Folder) -> list[list[Case]]:
-    """A name that all cases have, such as `study_2023`, ties them, but does not hide the one that tells them apart."""
-    named = {case: people_and_loops_named(Path(own.name)) for own, case in folder.cases.items()}
-    shared = set.intersection(*map(set, named.values())) if named else set()
-    own = sharing((case, next((name for name in names if name not in shared), None)) for case, names in named.items())
-    return [list(named), *own] if shared and len(named) > 1 else own
+    patients = sharing((case, records[case].patient) for case in cases)
+    patients += sharing((case, given.patients.get(case)) for case in cases)
+    groups = sharing((case, records[case].group) for case in cases)
+    groups += sharing((case, given.groups_in_folder.get(case)) for case in cases)
+    # Names are not guessed at where a header or a table already says which images belong together.
+    told = [*patients, *groups, *sharing((case, given.groups.get(case)) for case in cases)]
+    is_told = any(len(tie) < len(cases) and tie[0].image != tie[-1].image for tie in told)
+    is_told |= len({given.patients.get(case) or records[case].group for case in cases} - {None}) > 1
+
+    stated, guessed = patient_keys(names, may_guess=not is_told)
+    patients += across_files(stated)
+    return {
+        PATIENT: patients,
+        NAMED_ALIKE: across_files(guessed),
+        GROUP: groups,
+        AUGMENTED: across_files(sources(names)),
+    }
 
 
 def without_placeholders(ties: Ties, dataset: Dataset, cases: Iterable[Case]) -> Ties:
-    """Drop each patient who has all of a folder's `cases`, as the id "anonymous" does."""
+    """Drop each patient who has all of a folder's `cases`, or most of them under an id such as "anonymous"."""
     used = set(cases)
-    wholes = [whole for folder in folders_of(dataset) if (whole := used.intersection(folder.cases.values()))]
-    return ties | {PATIENT: [tie for tie in ties[PATIENT] if not any(map(set(tie).issuperset, wholes))]}
+    owned = [used.intersection(folder.cases.values()) for folder in folders_of(dataset)]
+    folder_of = {case: own for own in owned for case in own}
+
+    def is_placeholder(tie: list[Case]) -> bool:
+        held = [case for case in tie if case in used]
+        share = len(held) / len(folder_of[held[0]]) if held else 0
+        return share == 1 or (share > 0.5 and all(_NO_ONE.fullmatch(dataset.records[c].patient or "") for c in held))
+
+    return ties | {PATIENT: [tie for tie in ties[PATIENT] if not is_placeholder(tie)]}
+
+
+def related_groups(ties: Ties, cases: Sequence[Case]) -> list[list[Case]]:
+    """Put `cases` in the smallest groups that cut none of the ties. Every way of splitting keeps these whole."""
+    return joined(cases, (tie for tied in ties.values() for tie in tied))
 
 
 def grouped_by(ties: Ties) -> str:
     """What holds the groups together, as a phrase that follows "grouped by"."""
-    words = {PATIENT: "patient", GROUP: "group", LOOP: "loop", COPIES: "copies"}
-    return ", ".join(word for reason, word in words.items() if ties[reason]) or "image"
+    found = [REASONS[reason] for reason in reversed(REASONS) if ties[reason]]
+    if not any(ties[reason] for reason in (PATIENT, NAMED_ALIKE, GROUP)):
+        return f"{' and '.join(found) or 'image'} (no patients found)"
+    return " and ".join(filter(None, [", ".join(found[:-1]), found[-1]]))
 
 
 def sharing(keyed: Iterable[tuple[Case, Hashable]]) -> list[list[Case]]:

@@ -3,9 +3,10 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from mfseg.data.csv_tables import Paths, Row, as_read, group_key, read_table
@@ -13,10 +14,12 @@ from mfseg.data.dataset import Case, Dataset
 from mfseg.data.file_names import part_named
 from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.sites import Folder, folders_of, possible_names
+from mfseg.data.splitting.patient_names import look_like_patients
 from mfseg.errors import InputError, MfsegError
 from mfseg.storage.files import spelling
 
 Tables = str | Path | Sequence[str | Path | None] | None
+CaseRows = list[tuple[Case, Row]]
 
 NO_TABLE = "none"
 ONE_EACH = f"give one --splits for each data folder, in the same order, with `{NO_TABLE}` for a folder without a table"
@@ -32,6 +35,7 @@ class Assignment:
     parts: dict[Case, str] = field(default_factory=dict)
     groups: dict[Case, str] = field(default_factory=dict)
     patients: dict[Case, str] = field(default_factory=dict)
+    groups_in_folder: dict[Case, str] = field(default_factory=dict)
     sites: dict[Case, str] = field(default_factory=dict)
     unused: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
@@ -55,7 +59,12 @@ def read_assignment(dataset: Dataset, tables: Sequence[Path | None]) -> Assignme
     for folder, path in zip(folders, tables, strict=True):
         finder = _CaseFinder(folder)
         rows = _assign(found, folder, finder, path, sharing) if path else []
-        found.sites |= _sites(folder, rows, finder, is_pooled=len(folders) > 1)
+        inside = list(_tables_in_folder(folder.dataset.root, finder))
+        found.sites |= _sites(folder, [rows, *inside], is_pooled=len(folders) > 1)
+        for each in inside:
+            # Beside the images, a `group` column as often holds a diagnosis or a trial's arm.
+            if look_like_patients(row.group for _, row in each if row.group):
+                found.groups_in_folder |= {case: group_key(row.group) for case, row in each if row.group}
     if len(prefixes := tuple({f"{site}/" for site in found.sites.values()})) > 1:
         found.groups = {
             case: group if group.startswith(prefixes) else f"{found.sites[case]}/{group}"
@@ -93,9 +102,7 @@ class _CaseFinder:
         return cases
 
 
-def _assign(
-    found: Assignment, folder: Folder, finder: _CaseFinder, path: Path, sharing: Sequence[Folder]
-) -> list[tuple[Case, Row]]:
+def _assign(found: Assignment, folder: Folder, finder: _CaseFinder, path: Path, sharing: Sequence[Folder]) -> CaseRows:
     """Add what one table says of one folder to `found`, and return the row of each case that it names."""
     table = read_table(path)
     if not table.columns & {"split", "group", "patient", "site"}:
@@ -167,25 +174,26 @@ def _name_among(folder: Folder, sites: Container[str]) -> str | None:
     return next((name for name in names if name in sites), None)
 
 
-def _sites(folder: Folder, rows: Sequence[tuple[Case, Row]], finder: _CaseFinder, is_pooled: bool) -> dict[Case, str]:
-    """Each case's site: from the split table, else from a table in the folder, else the folder's name."""
-    named = {case: row.site for case, row in rows if row.site} or dict(_sites_in_folder(folder.dataset.root, finder))
-    named = _in_one_spelling(named)
-    if is_pooled:
-        has_several = len({named.get(case) for case in folder.cases.values()}) > 1
-        named = {case: f"{folder.name}/{site}" for case, site in named.items() if has_several}
-    return {case: named.get(case, folder.name) for case in folder.cases.values()}
-
-
-def _sites_in_folder(root: Path, finder: _CaseFinder) -> Iterator[tuple[Case, str]]:
+def _tables_in_folder(root: Path, finder: _CaseFinder) -> Iterator[CaseRows]:
+    """The rows that give a site or a group, from each table at the top of the data folder or one level down."""
     for path in sorted([*root.glob("[!.]*.[cCtT][sS][vV]"), *root.glob("[!.]*/[!.]*.[cCtT][sS][vV]")]):
+        found: CaseRows = []
         # Damaged tables were reported when the folder was read, and a row may name an image that has no mask.
         with suppress(InputError):
             for row in read_table(path).rows:
                 with suppress(InputError):
-                    yield from ((case, row.site) for case in (finder.cases(row, path) if row.site else ()))
+                    found += [(case, row) for case in finder.cases(row, path)] if row.site or row.group else []
+        yield found
 
 
-def _in_one_spelling(sites: Mapping[Case, str]) -> dict[Case, str]:
+def _sites(folder: Folder, tables: Sequence[CaseRows], is_pooled: bool) -> dict[Case, str]:
+    """Give each case the site in the first table that has one for it, or else the folder's name."""
     spellings: dict[str, str] = {}
-    return {case: spellings.setdefault(group_key(site), site) for case, site in sites.items()}
+    named: dict[Case, str] = {}
+    for case, row in chain(*tables):
+        if row.site:
+            named.setdefault(case, spellings.setdefault(group_key(row.site), row.site))
+    if is_pooled:
+        has_several = len({named.get(case) for case in folder.cases.values()}) > 1
+        named = {case: f"{folder.name}/{site}" for case, site in named.items() if has_several}
+    return {case: named.get(case, folder.name) for case in folder.cases.values()}

@@ -9,17 +9,7 @@ from mfseg.data.dataset import Case, Dataset
 from mfseg.data.problems import Kind, Problem, some
 from mfseg.data.sites import Folder, folders_of
 from mfseg.data.splitting.dealing import deal
-from mfseg.data.splitting.groups import (
-    COPIES,
-    GROUP,
-    LOOP,
-    PATIENT,
-    Ties,
-    grouped_by,
-    joined,
-    ties_of,
-    without_placeholders,
-)
+from mfseg.data.splitting.groups import COPIES, REASONS, Ties, grouped_by, related_groups, ties_of, without_placeholders
 from mfseg.data.splitting.split_table import Assignment, Tables, read_assignment, tables_for
 from mfseg.storage.files import write_csv
 
@@ -76,8 +66,8 @@ def split(dataset: Dataset, table: Tables = None, seed: int = 0, *, find_copies:
     cases = [case for case in dataset.cases if case in parts or case in drawn]
     ties = ties_of(dataset, find_copies or bool(drawn), given)
     telling = without_placeholders(ties, dataset, cases)
-    related = joined(cases, (tie for reason in telling.values() for tie in reason))
-    draw = _Draw(dataset, ties, related, given.sites, seed, given.problems, parts)
+    related = related_groups(telling, cases)
+    draw = _Draw(dataset, telling, related, given.sites, seed, given.problems, parts)
     origins = {folder.name: draw.complete(folder, stated[folder.name][1]) for folder in folders}
     train, val, test = ([case for case in cases if parts[case] == part] for part in SHARES)
     problems = draw.problems
@@ -151,8 +141,8 @@ class _Draw:
         # Training needs a validation case. So a tie that holds every case gives way alone, and then those that leave
         # only one group do, the least certain first.
         ties = {reason: [tie for tie in tied if not everything <= set(tie)] for reason, tied in self.ties.items()}
-        for reasons in ((LOOP, COPIES, GROUP, PATIENT), (LOOP, COPIES, GROUP), (LOOP, COPIES), (LOOP,), ()):
-            groups = joined(cases, (tie for reason in reasons for tie in ties[reason]))
+        for count in range(len(REASONS), -1, -1):
+            groups = related_groups({reason: ties[reason] for reason in list(REASONS)[:count]}, cases)
             if len(groups) > 1:
                 break
         return groups
