@@ -126,20 +126,16 @@ def _parsed(paths: Mapping[Path, Words]) -> Iterator[_Name]:
     classes = {start for start, each in neighbours.items() if _mostly(each, is_category)}
     views = {start for start, each in neighbours.items() if _mostly(each, is_view)}
     for image, words in paths.items():
-        name: dict[str, list[str]] = {"own": [], "views": [], "context": []}
+        own, seen_as, context = list[str](), list[str](), list[str]()
         for place, (before, word) in enumerate(pairwise(("", *words))):
-            if word.isdigit() and counts_pictures(before) and name["own"][-1:] == [before]:
-                name["own"][-1] = NO_ID + before + word
-            elif (
-                is_role(word)
-                or counts_batches(word)
-                or (word.isdigit() and counts_batches(before))
-                or (word.isalpha() and words[:place] in classes)
-            ):
-                name["context"].append(word)
+            is_batch = counts_batches(before if word.isdigit() else word)
+            if word.isdigit() and counts_pictures(before) and own[-1:] == [before]:
+                own[-1] = NO_ID + before + word
+            elif is_role(word) or is_batch or (word.isalpha() and words[:place] in classes):
+                context.append(word)
             else:
-                name["views" if is_view(word) and words[:place] in views else "own"].append(word)
-        yield _Name(image, *map(tuple, name.values()))
+                (seen_as if is_view(word) and words[:place] in views else own).append(word)
+        yield _Name(image, tuple(own), tuple(seen_as), tuple(context))
 
 
 def _mostly(words: Collection[str], is_known: Callable[[str], bool]) -> bool:
