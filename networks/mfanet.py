@@ -4,7 +4,9 @@ After J. Zhao, H. Tao, S. Liu, M. Li and H. Jin, "MFA-Net: Multiscale Feature At
 Segmentation", Electronics 15(2), 2026. Our own implementation; docs/networks.md lists where we had to choose.
 """
 
+import copy
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -106,6 +108,17 @@ class MFANet(nn.Module):
             return {"class_logits": class_logits, "distances": distances, **masks}
         boxes = relative_boxes(expected_reach(distances), *image.shape[2:])
         return {"scores": class_logits.sigmoid(), "boxes": boxes, **masks}
+
+    @property
+    def attention_kernel(self) -> list[int] | None:
+        """The shape of the one convolution whose sigmoid is the spatial attention, by which a report finds it."""
+        return next((list(block.places.weight.shape) for block in self.modules() if isinstance(block, CBAM)), None)
+
+    def for_counting(self) -> nn.Module:
+        """A copy whose work is counted layer by layer, as published figures are, and not with kernels merged."""
+        plain: Any = copy.deepcopy(self)
+        plain.prototype_head = nn.Sequential(*plain.prototype_head)
+        return plain
 
     def for_prediction(self, threshold: float, box_margin: float, fallback: float = 1) -> nn.Module:
         """A module that finds the same lesions in one image, for less work."""

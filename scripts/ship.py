@@ -23,7 +23,7 @@ from mfseg import cli
 from mfseg.bundles import BUNDLES
 from mfseg.errors import ALL_DONE, NOT_STARTED, REFUSALS, InputError, MfsegError
 from mfseg.evaluating.report.text import cautions, figure_text, interval_text, remarks
-from mfseg.export.bundle import draft_folder, write_bundle
+from mfseg.export.bundle import draft_folder, write_model
 from mfseg.export.source import Source
 from mfseg.metrics import FIGURES
 from mfseg.storage.files import write_json, write_text
@@ -63,7 +63,7 @@ def ship(name: str, run: Path, data: Path, facts: Facts, bundles: Path, reports:
 
     out = bundles / network / SHIPPED / kind
     with draft_folder(out) as folder:
-        write_bundle(source, folder, half=True)
+        write_model(source, folder, float16=True)
         # The ONNX file holds the digests of seen images too, and they can outweigh a small network.
         write_text(folder / RECORD_FILE, replace(source.record, seen=[]).to_json())
         scores = [

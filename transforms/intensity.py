@@ -21,8 +21,8 @@ QUARTER_HUE_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / np.sqrt(3)
 class RandColourd(RandBatchTransform):
     """Brightness, contrast, saturation, hue and RGB shift, as one linear map of each pixel's colour.
 
-    Each argument is the largest change: `gain`, `contrast` (about mid-grey) and `saturation` as shares; `hue` as a
-    share of a full turn; `brightness` and `rgb_shift` as amounts added, with white at 1.
+    Each argument is the largest change: `gain`, `contrast` (about mid-grey), `saturation` and `tint` (each channel's
+    own gain) as shares; `hue` as a share of a full turn; `brightness` and `rgb_shift` as amounts added, of a white of 1.
     """
 
     def __init__(
@@ -34,10 +34,11 @@ class RandColourd(RandBatchTransform):
         hue: float = 0,
         rgb_shift: float = 0,
         prob: float = 1,
+        tint: float = 0,
     ) -> None:
         super().__init__(prob)
         self.gain, self.brightness, self.contrast = gain, brightness, contrast
-        self.saturation, self.hue, self.rgb_shift = saturation, hue, rgb_shift
+        self.saturation, self.hue, self.rgb_shift, self.tint = saturation, hue, rgb_shift, tint
 
     def draw(self, shape: torch.Size) -> dict[str, np.ndarray]:
         gain, brightness, contrast, saturation, turn = (
@@ -46,7 +47,7 @@ class RandColourd(RandBatchTransform):
         )
         colour = (1 + saturation) * (np.cos(turn) * (np.eye(3) - GREY) + np.sin(turn) * QUARTER_HUE_TURN)
         return {
-            "matrix": (1 + gain) * (1 + contrast) * (GREY + colour),
+            "matrix": (1 + gain) * (1 + contrast) * (GREY + colour) * (1 + self.spread(self.tint, shape[0], 3, 1)),
             "offset": brightness - contrast / 2 + self.spread(self.rgb_shift, shape[0], 3, 1),
         }
 
@@ -136,7 +137,7 @@ class Normalised(Transform):
     """`normalise` a batch's images, and lay them out channels last, where convolutions are fastest."""
 
     def __init__(self, rule: Normalisation) -> None:
-        self.rule = rule
+        self.rule = look_up_option(rule, get_args(Normalisation))
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         return {**data, "image": normalise(data["image"], self.rule).contiguous(memory_format=torch.channels_last)}

@@ -17,10 +17,9 @@ def main(
     from ignite.engine import Events
     from monai.bundle import ConfigWorkflow
 
-    from mfseg.training.workflow.startup import keep_freed_memory
+    from mfseg.training.process_settings import freed_memory_kept
 
     # Peers get this too.
-    keep_freed_memory()
     workflow = ConfigWorkflow(config, workflow_type="train", **settings)
     workflow.initialize()
 
@@ -31,7 +30,8 @@ def main(
             sys.exit()
 
     workflow.trainer.add_event_handler(Events.EPOCH_COMPLETED, report)
-    workflow.run()
+    with freed_memory_kept():
+        workflow.run()
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def _from_unusable_models(model: Path, folder: Path) -> Trials:
     for how, broken, cause in unusable_models(model, folder):
         yield how, refused(broken, cause)
     copy = shutil.copytree(model, folder / "broken")
-    (copy / "run.json").write_text('{"format_version": 2}')
+    (copy / "run.json").write_text('{"format_version": 99}')
     yield "newer model", refused(copy, "a newer mfseg")
     (copy / "run.json").unlink()
     for content in (b"", (model / WEIGHTS_FILE).read_bytes()[:5000], b"junk"):

@@ -81,7 +81,7 @@ def unusable_models(model: Path, folder: Path) -> Iterator[tuple[str, Path, str]
     record = json.loads((model / RECORD_FILE).read_bytes())
     for number, (how, change, cause) in enumerate(
         [
-            ("newer model", {"format_version": 2}, "a newer mfseg"),
+            ("newer model", {"format_version": 99}, "a newer mfseg"),
             ("damaged model", {"threshold": None}, "damaged"),
             ("damaged model", {"class_names": []}, "damaged"),
             ("damaged model", {"size": 32}, "what its record says"),

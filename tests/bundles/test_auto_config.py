@@ -61,8 +61,7 @@ def test_the_general_model_is_the_start_only_for_its_own_network_and_unseen_imag
     def start(network, seen):
         digests = [perceptual_hash(data.dataset.frame(case)) for case in seen]
         (tmp_path / RECORD_FILE).write_text(ModelRecord(MFLUNET, 256, "standard", ["a"], 0.5, 0, digests).to_json())
-        monkeypatch.setattr("mfseg.training.auto_config.network_spec", lambda: network)
-        return suited.start()
+        return suited.start(network)
 
     assert start(MFLUNET | {"classes": 3}, data.splits.train) == "mflunet-general"
     assert start(MFLUNET | {"_target_": "mfseg.networks.mflunet.MFLUnet"}, []) == "mflunet-general"  # as exported

@@ -17,7 +17,7 @@ from core.limits import files_limited_to
 from mfseg.bundles import BUNDLES
 from mfseg.cli import main
 from mfseg.errors import REFUSALS, InputError, root_cause
-from mfseg.storage.models import RECORD_FILE, WEIGHTS_FILE, shipped_models
+from mfseg.storage.models import FORMAT_VERSION, RECORD_FILE, WEIGHTS_FILE, shipped_models
 from mfseg.storage.output_lock import locked_output
 from mfseg.storage.runs import read_history, read_state
 from mfseg.training import History, TrainedModel, cache, train
@@ -150,7 +150,7 @@ def test_a_damaged_checkpoint_is_named_and_kept(refusal, out, damage):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "a newer mfseg wrote it"),
+        ({"format_version": FORMAT_VERSION + 1}, "a newer mfseg wrote it"),
         ({"format_version": "1"}, "damaged"),
         ({"chosen": {"init": None}}, "init was None"),
     ],

@@ -48,10 +48,9 @@ def assert_fit_to_ship(name):
 @pytest.mark.parametrize("name", models.shipped_models())
 def test_a_shipped_model(name):
     assert_fit_to_ship(name)
-    configs = models.model_folder(name) / "configs"
-    for file in (configs.parents[2] / "configs").glob("*.yaml"):
-        recipe, copy = (yaml.safe_load(path.read_bytes()) for path in (file, configs / file.name))
-        assert {key for key in recipe | copy if recipe.get(key) != copy.get(key)} <= {"size", "network_def"}, file
+    folder = models.model_folder(name)
+    held = {file.relative_to(folder) for file in folder.rglob("*.*")}
+    assert held == {models.ONNX_FILE, models.WEIGHTS_FILE, models.RECORD_FILE, models.METADATA_FILE, models.CARD_FILE}
 
 
 def test_only_a_run_folder_hides_a_shipped_name(tmp_path, monkeypatch):
@@ -113,7 +112,7 @@ def test_the_name_works_in_every_interface(name, shipping, network, trained, few
     config = str(BUNDLES / network / "configs/inference.yaml")
     monai.bundle.run(config_file=config, model_dir=name, dataset_dir=str(few), output_dir=str(tmp_path / "theirs"))
     assert len(list((tmp_path / "theirs/masks").rglob("*.png"))) == 8
-    config, data = str(folder / "configs/evaluate.yaml"), str(shipping[1] / "ddti")
+    config, data = str(tmp_path / "bundle/configs/evaluate.yaml"), str(shipping[1] / "ddti")
     monai.bundle.run(config_file=config, dataset_dir=data, output_dir=str(tmp_path / "scores"))
     assert read_json(tmp_path / "scores/summary.json")["images_left_out_as_seen"] > 0
     train(network, few, tmp_path / "run", init=name, epochs=1, size=64, learning_rate=1e-9)

@@ -100,7 +100,7 @@ def test_another_tools_summary_is_kept(tmp_path, data, run, capsys):
 def test_a_newer_run_is_refused_and_a_loss_that_overflowed_is_not_drawn(tmp_path, data, run, capsys):
     (run / "history.csv").write_text("epoch,train_loss\n1,2\n2,nan\n3,inf\n")
     assert command("compare", run, "--out", tmp_path / "out") == 0
-    (run / "run.json").write_text('{"format_version": 2}')
+    (run / "run.json").write_text('{"format_version": 99}')
     for words in (["compare", run], ["evaluate", data, "--model", run]):
         assert command(*words, "--out", tmp_path / "out") == 2 and "a newer mfseg" in capsys.readouterr().err
 

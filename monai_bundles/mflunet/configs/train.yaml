@@ -17,7 +17,7 @@ log_cases: false      # send MLflow the split's file names, and pictures of some
 
 # What suits the data. The run records what was chosen.
 
-init: $@suited.start()         # a run folder or a shipped model to start from, or null for random weights
+init: $@suited.start(@running.network_spec())   # a run folder or a shipped model, or null for random weights
 epochs: $@suited.epochs
 size: $@suited.size
 colour: $@suited.colour
@@ -57,7 +57,8 @@ healthy_weight: 0.25                           # what a false alarm costs there,
 
 imports: [$import mfseg]
 bundle_root: $mfseg.training.bundle_root()
-folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir)
+running: null      # as the config is run, mfseg puts here what it may ask about itself
+folder: $mfseg.training.RunFolder(@output_dir, @dataset_dir, @running.config, @bundle_root)
 data: {_target_: mfseg.training.TrainingData, _requires_: "@folder",
        dataset_dir: "@dataset_dir", splits: "@splits", seed: "@seed", options: "@data_options",
        find_copies: "@find_copies"}
@@ -118,6 +119,9 @@ session:
   size: "@size"
   normalisation: "@normalisation"
   box_margin: "@box_margin"
+  network_spec: $@running.network_spec()
+  chosen: $@running.chosen()
+  logged_settings: $@running.logged_settings()
   init: "@init"
   log_cases: "@log_cases"
 

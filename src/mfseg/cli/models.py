@@ -13,7 +13,7 @@ EXAMPLE = "mfseg models mflunet-breast"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="print this model's card, and where its bundle lies")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="print this model's card, and where its files lie")
     parser.add_argument("--json", action="store_true", help="print the facts as JSON")
 
 
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.json:
         print(json.dumps(_facts(args.name, folder), indent=2))
     else:
-        print((folder / CARD_FILE).read_text(encoding="utf-8"), f"The bundle lies in {folder.absolute()}", sep="\n")
+        print((folder / CARD_FILE).read_text(encoding="utf-8"), f"Its files lie in {folder.absolute()}", sep="\n")
     return ALL_DONE
 
 

@@ -1,7 +1,5 @@
 """A run folder fit to pass on: a complete MONAI bundle, with nothing in it about where its data lay."""
 
-import json
-import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +17,7 @@ from mfseg.export.torchscript import export_torchscript
 from mfseg.export.trained_model import save_tensors
 from mfseg.storage.files import scratch_in, write_json, write_text
 from mfseg.storage.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE
+from mfseg.storage.network_spec import NetworkSpec
 from mfseg.storage.runs import STATE_FILE
 
 TORCHSCRIPT_FILE = Path("models/model.ts")
@@ -46,26 +45,31 @@ def draft_folder(out: Path) -> Iterator[Path]:
         yield folder
 
 
-def write_bundle(source: Source, folder: Path, half: bool = False) -> None:
+def write_bundle(source: Source, folder: Path) -> None:
     """The configs are mfseg's own, not the run's: any setting of a run may hold a path."""
     if (name := source.metadata.get("name")) not in NETWORKS:
         raise InputError(source.folder / METADATA_FILE, f"its name is not one of {', '.join(NETWORKS)}")
     # Not copied with their modes, as an installed package may be read-only.
     for file in (*(BUNDLES / name / "configs").iterdir(), BUNDLES / name / "LICENSE"):
         write_text(folder / file.relative_to(BUNDLES / name), file.read_text(encoding="utf-8"))
-    write_text(folder / CARD_FILE, (source.folder / CARD_FILE).read_text(encoding="utf-8"))
-    write_json(folder / METADATA_FILE, source.metadata)
     write_json(folder / STATE_FILE, {"format_version": FORMAT_VERSION, "finished": True, "settings": {}})
     _fit_configs(folder / "configs", source)
+    write_model(source, folder)
+
+
+def write_model(source: Source, folder: Path, float16: bool = False) -> None:
+    """Write the weights, record, metadata and card, which are all that a shipped model holds."""
+    write_text(folder / CARD_FILE, (source.folder / CARD_FILE).read_text(encoding="utf-8"))
+    write_json(folder / METADATA_FILE, source.metadata)
     write_text(folder / RECORD_FILE, source.record.to_json())
     weights, graph = dict(source.network.state_dict()), source.graph()
-    if half:
+    if float16:
         weights = weights_as_float16(weights)
         store_kernels_as_float16(graph)
     save_tensors(weights, folder / WEIGHTS_FILE)
     save_onnx(graph, folder / ONNX_FILE, source.reference)
     # Read back as a user's copy will be.
-    source.reference.check("bundle", Source(folder).run, half)
+    source.reference.check("bundle", Source(folder).run, float16)
 
 
 def _zipped(folder: Path) -> Path:
@@ -88,13 +92,13 @@ def _fit_configs(configs: Path, source: Source) -> None:
     # `monai.bundle.load` finds only JSON configs, and by default the training one, which it must open without data.
     note = "This is for monai.bundle.load. To train, run train.yaml."
     write_json(configs / "train.json", {"note": note, "network_def": network, "initialize": [EVAL_MODE]})
-    write_json(configs / "inference.json", inference | {"initialize": [*inference["initialize"], EVAL_MODE]})
+    inference |= {"network_def": network, "initialize": [*inference["initialize"], EVAL_MODE]}
+    write_json(configs / "inference.json", inference)
 
 
 def _network_config(source: Source) -> dict[str, Any]:
     """A record is only data, and must not turn into code by being written into a config."""
-    arguments = {key: value for key, value in source.record.network.items() if key != "_target_"}
-    if re.search(r'"([$@%]|_target_)', json.dumps(arguments)):
+    if not (spec := NetworkSpec.of(source.record.network)).is_plain:
         raise InputError(source.folder / RECORD_FILE, "its network's arguments are not plain words and numbers")
     kind = type(source.network)
-    return {"_target_": f"{kind.__module__}.{kind.__name__}", **arguments}
+    return {"_target_": f"{kind.__module__}.{kind.__name__}", **spec.arguments}

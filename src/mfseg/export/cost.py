@@ -5,13 +5,13 @@ import timeit
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from mfseg.inference.segmenter import load
-from mfseg.networks.mfanet_blocks import PrototypeHead
 
 TIMED_IMAGES, TURNS = 8, 3
 
@@ -19,11 +19,8 @@ TIMED_IMAGES, TURNS = 8, 3
 @torch.no_grad()
 def network_cost(network: nn.Module, size: int) -> dict[str, int]:
     """Its `parameters`, and the `macs` of its convolutions and matrix products in predicting one image."""
-    network = copy.deepcopy(network).eval()
-    for module in network.modules():
-        if isinstance(module, PrototypeHead):
-            # Counted layer by layer, as published figures are, and not with its kernels merged.
-            module.forward = partial(nn.Sequential.forward, module)  # type: ignore[method-assign]
+    own: Any = network
+    network = (own.for_counting() if hasattr(own, "for_counting") else copy.deepcopy(own)).eval()
     parameters = list(network.parameters())
     with FlopCounterMode(display=False) as counter:
         network(parameters[0].new_zeros(1, 3, size, size))

@@ -17,6 +17,7 @@ from mfseg.export.output_adapter import with_plain_outputs
 from mfseg.storage.config_values import path_setting
 from mfseg.storage.files import replacing
 from mfseg.storage.models import RECORD_FILE, WEIGHTS_FILE, model_folder, read_record
+from mfseg.storage.network_spec import NetworkSpec
 
 
 def save_tensors(content: Any, path: Path) -> None:
@@ -47,14 +48,13 @@ class TrainedModel:
         self.folder, self.record = folder, read_record(folder)
 
     def build(self) -> nn.Module:
+        spec = NetworkSpec.of(self.record.network)
         # Some of MONAI's networks would download starting weights, a few of them unasked.
-        arguments = {key: value for key, value in self.record.network.items() if not key.startswith("pretrained")}
-        target = str(arguments.pop("_target_", None))
-        package, _, name = target.rpartition(".")
-        kind = getattr(mfseg.networks if package.startswith("mfseg.") else monai.networks.nets, name, None)
+        arguments = {key: value for key, value in spec.arguments.items() if not key.startswith("pretrained")}
+        kind = getattr(mfseg.networks if spec.is_ours else monai.networks.nets, spec.name, None)
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
             raise InputError(
-                self.folder, f"{target} is not one of mfseg's or MONAI's networks; give it as --network_def"
+                self.folder, f"{spec.target} is not one of mfseg's or MONAI's networks; give it as --network_def"
             )
         if "pretrained" in inspect.signature(kind).parameters:
             arguments["pretrained"] = False
@@ -73,10 +73,10 @@ class TrainedModel:
         try:
             network.load_state_dict(self.weights())
         except RuntimeError:
-            raise self.misfit(network) from None
+            raise self.mismatch(network) from None
         return network
 
-    def misfit(self, network: nn.Module) -> InputError:
+    def mismatch(self, network: nn.Module) -> InputError:
         return InputError(self.folder, f"its weights are for another network than this {type(network).__name__}")
 
 
@@ -86,5 +86,5 @@ def prepared(network: nn.Module, device: str | torch.device, init: Any = None) -
         model = TrainedModel(path_setting("init", init))
         _, copied, fresh = copy_model_state(network, model.weights())
         if len(fresh) > len(copied):
-            raise model.misfit(network)
+            raise model.mismatch(network)
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

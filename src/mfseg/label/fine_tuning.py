@@ -1,7 +1,6 @@
 """One training on the labels so far, through the bundle's config, and the verdict on its model."""
 
 import logging
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +22,7 @@ from mfseg.reading import open_scan
 from mfseg.storage.files import write_csv, write_json
 from mfseg.storage.mlflow_store import store_uri
 from mfseg.storage.models import WEIGHTS_FILE, ModelRecord, model_folder
+from mfseg.storage.network_spec import NetworkSpec, is_plain
 from mfseg.storage.runs import SPLITS_FILE, STATE_FILE, read_history
 from mfseg.training import train
 from mfseg.training.auto_config import GENERAL_MODEL
@@ -84,7 +84,7 @@ class FineTuning:
             return self._note(name, **verdict, seconds=round(time.monotonic() - start, 1))
 
     def settle(self) -> None:
-        """Close the books of a training that was killed, which could not do so itself."""
+        """Record the outcome of any training that was killed before it could do so itself."""
         with suppress(Timeout), self._lock.acquire(timeout=SECONDS_TO_END):
             for entry in self.history():
                 if entry["outcome"] == TRAINING:
@@ -168,21 +168,13 @@ class FineTuning:
 
 def training_settings_of(record: ModelRecord, model: str) -> tuple[str, dict[str, Any]]:
     """The bundle and settings of a model's network. A config is code, so only plain words and numbers go into it."""
-    arguments = dict(record.network)
-    package, _, network = str(arguments.pop("_target_", "")).lower().rpartition(".")
-    if not package.startswith("mfseg.") or network not in NETWORKS:
+    spec = NetworkSpec.of(record.network)
+    if not spec.is_ours or spec.name.lower() not in NETWORKS:
         raise InputError(model, "only MFLUnet and MFA-Net can be trained here")
-    arguments.pop("classes", None)
     settings = {"size": record.size, "normalisation": record.normalisation}
-    if not all(map(_is_plain, (*arguments, *arguments.values(), *settings.values()))):
+    if not (spec.is_plain and is_plain(settings)):
         raise InputError(model, "its record holds more than words and numbers")
-    return network, settings | {f"network_def#{key}": value for key, value in arguments.items()}
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, list):
-        return all(map(_is_plain, value))
-    return bool(re.fullmatch(r"[A-Za-z0-9]\w*", value)) if isinstance(value, str) else not isinstance(value, dict)
+    return spec.name.lower(), settings | {f"network_def#{key}": value for key, value in spec.layer_arguments.items()}
 
 
 def _score(segmenter: Segmenter, dataset: Dataset, cases: Sequence[Case], healthy_weight: float) -> float:

@@ -6,11 +6,15 @@ import math
 from dataclasses import asdict, dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mfseg.errors import InputError
+from mfseg.storage.migrations import upgraded_record
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    import onnx
+
+FORMAT_VERSION = 2
 ONNX_FILE = Path("models/model.onnx")
 WEIGHTS_FILE = Path("models/model.pt")
 RECORD_FILE = Path("models/model.json")
@@ -46,6 +50,7 @@ class ModelRecord:
     `network` holds the network's class under `_target_`, and its arguments. `threshold`, `box_margin` and `fallback`
     are as in `Decoding`. `seen` holds the `perceptual_hash` of each image that it was trained or chosen on.
     `modalities` holds the DICOM codes of the kinds of image that it was made for, if they are known.
+    `attention_kernel` is what the network says under that name.
     """
 
     network: dict[str, Any]
@@ -57,6 +62,7 @@ class ModelRecord:
     seen: list[str]
     modalities: list[str] = field(default_factory=list)
     fallback: float = 1
+    attention_kernel: list[int] | None = None
 
     @property
     def decoding(self) -> Decoding:
@@ -75,8 +81,8 @@ class ModelRecord:
     def from_json(cls, text: str | bytes, source: Path) -> "ModelRecord":
         try:
             fields = json.loads(text)
-            check_version(fields.pop("format_version"), source)
-            record = cls(**fields)
+            check_version(version := fields.pop("format_version"), source)
+            record = cls(**upgraded_record(fields, version))
             record._check()
             return record
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -144,11 +150,14 @@ def read_record(folder: Path) -> ModelRecord:
 
     # To save room, a shipped model keeps its hashes only in the ONNX file.
     try:
-        properties = onnx.load_model_from_string((folder / ONNX_FILE).read_bytes()).metadata_props
+        model = onnx.load_model_from_string((folder / ONNX_FILE).read_bytes())
     except DecodeError as error:
         raise InputError(folder / ONNX_FILE, "it is damaged") from error
-    text = next((one.value for one in properties if one.key == RECORD_KEY), "")
-    return replace(record, seen=ModelRecord.from_json(text, folder / ONNX_FILE).seen)
+    return replace(record, seen=record_in(model, folder / ONNX_FILE).seen)
+
+
+def record_in(model: "onnx.ModelProto", source: Path) -> ModelRecord:
+    return ModelRecord.from_json(next((one.value for one in model.metadata_props if one.key == RECORD_KEY), ""), source)
 
 
 def _bundles_folder() -> Path:

@@ -20,8 +20,7 @@ from mfseg.training.tracking.tracker import Tracker
 from mfseg.training.validation import ValidationScore
 from mfseg.training.weight_average import Average
 from mfseg.training.workflow.launch import train
-from mfseg.training.workflow.running_config import bundle_root
-from mfseg.training.workflow.startup import start
+from mfseg.training.workflow.startup import bundle_root, start
 
 __all__ = [
     "Average",

@@ -13,8 +13,8 @@ from mfseg.data.splitting.perceptual_hash import HashIndex, perceptual_hash
 from mfseg.geometry import fit
 from mfseg.reading.threads import in_threads
 from mfseg.storage.models import ModelRecord, read_record, shipped_models
+from mfseg.storage.network_spec import NetworkSpec
 from mfseg.training.data import TrainingData
-from mfseg.training.workflow.running_config import network_spec, running_workflow
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +51,10 @@ class Suited:
         by_class = [sides[labels == label] for label in np.unique(labels)]
         self.mirrored = len({own.mean() > 0 for own in by_class if _is_systematic(own)}) < 2
 
-    def start(self) -> str | None:
-        """The general model, if it is the network to be trained and knows none of the images that will score it."""
+    def start(self, network: Mapping[str, Any]) -> str | None:
+        """The general model, if it has the layers of `network` and has seen none of the held-out images."""
         record, splits = general_record(), self.data.splits
-        if record is None or _layers(record.network) != _layers(network_spec()):
+        if record is None or not NetworkSpec.of(record.network).has_layers_of(NetworkSpec.of(network)):
             return None
         if count := count_seen(record, self.data.dataset, [*splits.val, *splits.test]):
             logger.warning("%s has seen %d of the held-out images, so training starts afresh", GENERAL_MODEL, count)
@@ -83,12 +83,6 @@ def count_seen(record: ModelRecord, dataset: Dataset, cases: Sequence[Case]) -> 
     return sum(in_threads(lambda case: perceptual_hash(dataset.frame(case)) in seen, cases))
 
 
-def chosen_settings() -> dict[str, Any]:
-    """What the running config's expressions came to, for the settings that were left to them."""
-    parser = running_workflow().parser
-    return {key: parser.get_parsed_content(key) for key in CHOSEN if str(parser[key]).startswith("$")}
-
-
 def in_words(chosen: Mapping[str, Any]) -> str:
     phrases = {
         "init": f"start from {chosen.get('init') or 'random weights'}",
@@ -99,12 +93,6 @@ def in_words(chosen: Mapping[str, Any]) -> str:
         "mirrored": "left and right may be swapped" if chosen.get("mirrored") else "never swap left and right",
     }
     return "; ".join(phrases[key] for key in chosen)
-
-
-def _layers(network: dict[str, Any]) -> dict[str, Any]:
-    """Whatever its classes. An exported bundle names a network by its module, and the others by its package."""
-    names = str(network.get("_target_")).split(".")
-    return network | {"_target_": (names[0], names[-1]), "classes": None}
 
 
 def _is_systematic(differences: Sequence[np.ndarray] | np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """The folder that a training writes: while it runs, a checkpoint; when it ends, a complete MONAI bundle."""
 
-import json
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +12,11 @@ from mfseg.bundles import BUNDLES
 from mfseg.errors import InputError
 from mfseg.storage.config_values import path_setting
 from mfseg.storage.files import check_outside, write_csv, write_json, write_text
-from mfseg.storage.models import FORMAT_VERSION, METADATA_FILE, ModelRecord
+from mfseg.storage.migrations import upgraded_config
+from mfseg.storage.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, RECORD_FILE, ModelRecord
 from mfseg.storage.output_lock import locked_output
 from mfseg.storage.runs import CONFIG_FILE, DAMAGED, HISTORY_FILE, SPLITS_FILE, STATE_FILE, read_state
 from mfseg.training.distributed import rank_count
-from mfseg.training.workflow.running_config import running_workflow
 
 CHECKPOINT_FILE = "checkpoint.pt"
 MOST_CHANGES_NAMED = 4
@@ -25,7 +25,17 @@ COPIED_FILES = ("LICENSE", "docs/README.md", "configs/logging.conf", "configs/ev
 # Where things lie, and what they run on, may change between one start of a run and the next.
 CIRCUMSTANCES = {
     *("_meta_", "bundle_root", "dataset_dir", "output_dir", "splits", "data_options", "find_copies"),
-    *("device", "threads", "cuda_graph", "tracking_uri", "experiment", "run_name", "log_cases", "membership"),
+    *(
+        "device",
+        "threads",
+        "cuda_graph",
+        "tracking_uri",
+        "experiment",
+        "run_name",
+        "log_cases",
+        "membership",
+        "running",
+    ),
 }
 
 
@@ -34,11 +44,12 @@ class AlreadyFinished(InputError):
 
 
 class RunFolder:
-    """Refuses a folder that holds anything but an unfinished run of the config that is running."""
+    """Refuses a folder that holds anything but an unfinished run of `config`, whose bundle lies in `bundle_root`."""
 
-    def __init__(self, output_dir: Any, dataset_dir: Any) -> None:
+    def __init__(self, output_dir: Any, dataset_dir: Any, config: Mapping[str, Any], bundle_root: Any) -> None:
         self.path = output_folder(path_setting("output_dir", output_dir), path_setting("dataset_dir", dataset_dir))
-        self.config = json.loads(json.dumps(running_workflow().parser.get(), default=str))
+        self.config = copy.deepcopy(dict(config))
+        self.bundle_root = path_setting("bundle_root", bundle_root)
         for key in ("dataset_dir", "init"):
             if self.config[key] is not None and not str(self.config[key]).startswith(("@", "$")):
                 path = path_setting(key, self.config[key])
@@ -73,7 +84,7 @@ class RunFolder:
 
     def write_bundle(self, record: ModelRecord, scores: Mapping[str, float]) -> None:
         for name in COPIED_FILES:
-            write_text(self.path / name, (BUNDLES / self.bundle / name).read_text(encoding="utf-8"))
+            write_text(self.path / name, self._original(name).read_text(encoding="utf-8"))
         config = {key: value for key, value in self.config.items() if key != "_meta_"}
         config |= self.state["chosen"] | {
             "splits": f"$@bundle_root + '/{SPLITS_FILE}'",
@@ -91,6 +102,12 @@ class RunFolder:
         }
         write_json(self.path / METADATA_FILE, metadata)
 
+    def _original(self, name: str) -> Path:
+        """The running bundle's own file, which its user may have edited. Another model's card is not passed on."""
+        is_other_card = Path(name) == CARD_FILE and (self.bundle_root / RECORD_FILE).exists()
+        is_own = (self.bundle_root / CONFIG_FILE).is_file() and (self.bundle_root / name).is_file()
+        return (self.bundle_root if is_own and not is_other_card else BUNDLES / self.bundle) / name
+
     def _earlier_state(self) -> dict[str, Any]:
         if not (self.path / STATE_FILE).exists():
             refuse_other_files(self.path, "a run's")
@@ -106,8 +123,9 @@ class RunFolder:
         return state
 
     def _refuse_changes(self, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
-        """To give outright what the run chose by itself is no change, nor is a setting that is newer than the run."""
-        given, used = state["settings"], state["settings"] | state.get("chosen", {})
+        """Refuse settings other than the run's. A value that it chose may be given, and so may a key that it lacks."""
+        given = upgraded_config(state["settings"])
+        used = given | state.get("chosen", {})
         keys = dict.fromkeys([*given, "processes"])
         changed = [key for key in keys if settings.get(key) not in (given.get(key), used.get(key))]
         was = ", ".join(

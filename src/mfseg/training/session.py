@@ -17,15 +17,13 @@ from mfseg.inference.segmenter import load
 from mfseg.storage.files import replacing, write_text
 from mfseg.storage.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from mfseg.storage.runs import SPLITS_FILE, recipe_fingerprint
-from mfseg.training.auto_config import chosen_settings, in_words
+from mfseg.training.auto_config import in_words
 from mfseg.training.cache import CachedCases
 from mfseg.training.data import TrainingData, describe
 from mfseg.training.distributed import all_gather, is_leader, rank_count, unwrapped
 from mfseg.training.history import History
 from mfseg.training.run_folder import CHECKPOINT_FILE, RunFolder
 from mfseg.training.tracking.tracker import Tracker
-from mfseg.training.workflow.logged_settings import logged_settings
-from mfseg.training.workflow.running_config import network_spec, running_workflow
 from mfseg.writing import overlay
 
 logger = logging.getLogger(__name__)
@@ -45,6 +43,9 @@ class Session:
     size: int
     normalisation: str
     box_margin: float
+    network_spec: dict[str, Any]
+    chosen: dict[str, Any]
+    logged_settings: dict[str, Any]
     init: Any = None
     log_cases: bool = False
 
@@ -56,13 +57,12 @@ class Session:
             self._resume()
             self._train()
             return
-        record, chosen = self._record(), chosen_settings()
+        record, chosen, cost = self._record(), self.chosen, self._cost()
         with self.folder.claim(data, chosen):
             if chosen:
                 logger.info("chosen to suit the data: %s", in_words(chosen))
             self.data.splits.save(self.folder.path / SPLITS_FILE)
             self._resume()
-            cost = network_cost(self.history.evaluator.network, self.size)
             labels = self.tracker.member.labels() if self.tracker.member else {}
             parameters = self._parameters() | data | cost | labels
             self.tracker.start(self.folder.state.get("mlflow_run"), self.folder.bundle, parameters)
@@ -123,7 +123,16 @@ class Session:
         inherited = [] if self.init is None else TrainedModel(self.init).record.seen
         seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         names, modalities = self.data.class_names, self.data.modalities()
-        return ModelRecord(network_spec(), self.size, self.normalisation, names, 0, self.box_margin, seen, modalities)
+        record = ModelRecord(self.network_spec, self.size, self.normalisation, names, 0, self.box_margin, seen)
+        attention = getattr(self.history.evaluator.network, "attention_kernel", None)
+        return replace(record, modalities=modalities, attention_kernel=attention)
+
+    def _cost(self) -> dict[str, int]:
+        """This is the network's first run, in which it refuses a size that does not suit it."""
+        try:
+            return network_cost(self.history.evaluator.network, self.size)
+        except ValueError as error:
+            raise MfsegError(f"the network cannot take a size of {self.size}: {error}") from error
 
     def _finish(self, record: ModelRecord, cost: dict[str, int]) -> None:
         best, path = self.history.best, self.folder.path
@@ -165,4 +174,4 @@ class Session:
         facts |= {"epochs": state.max_epochs, "pretrained": self.init is not None}
         # The logged settings cannot tell which runs are repeats: those that follow the data differ between folds.
         facts |= {"recipe_fingerprint": recipe_fingerprint(self.folder.settings)}
-        return logged_settings(running_workflow().parser) | facts
+        return self.logged_settings | facts

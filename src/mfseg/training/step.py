@@ -7,7 +7,6 @@ from typing import Any, Literal, get_args
 
 import torch
 from monai.engines import IterationEvents, SupervisedTrainer
-from monai.utils import look_up_option
 from torch import Tensor
 
 from mfseg.errors import MfsegError
@@ -30,7 +29,9 @@ class Step:
         self, average: Average, clip_norm: float | None = None, precision: Precision = "auto", graph: bool = True
     ) -> None:
         self.average, self.clip_norm, self.graph = average, clip_norm, graph
-        self.precision = look_up_option(precision, get_args(Precision))
+        if precision not in get_args(Precision):
+            raise MfsegError(f"precision must be one of {', '.join(get_args(Precision))}, not {precision!r}")
+        self.precision = precision
         self._replay: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __call__(self, trainer: SupervisedTrainer, batch: dict[str, Tensor]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""MFA-Net's spatial attention, read from a copy of its ONNX graph, so that predicting pays nothing for it."""
+"""A network's spatial attention, read from a copy of its ONNX graph, so that predicting pays nothing for it."""
 
 from pathlib import Path
 
@@ -8,26 +8,25 @@ from onnxruntime import InferenceSession
 
 from mfseg.geometry import fit
 from mfseg.inference.runtime import open_session
+from mfseg.storage.models import record_in
 
-# CBAM alone has a 7 x 7 convolution from two channels, their mean and their maximum, to one.
-KERNEL = [1, 2, 7, 7]
 OPACITY = 0.5
 
 
 class Attention:
-    """Call it on a picture for the weight, from 0 to 1, that CBAM gives to each cell of the coarsest features."""
+    """Call it on a picture for the weight, from 0 to 1, that the network gives each of its coarsest cells."""
 
     def __init__(self, session: InferenceSession) -> None:
         self._session, self._size = session, session.get_inputs()[0].shape[1]
 
     @classmethod
     def of(cls, model: Path) -> "Attention | None":
-        """None if the network has no CBAM."""
+        """None if the model's record names no attention, or its graph holds none."""
         import onnx  # Slow to import, and needed only here.
 
         whole = onnx.load_model_from_string(model.read_bytes())
-        graph = whole.graph
-        kernels = {weights.name for weights in graph.initializer if list(weights.dims) == KERNEL}
+        graph, kernel = whole.graph, record_in(whole, model).attention_kernel
+        kernels = {weights.name for weights in graph.initializer if list(weights.dims) == kernel}
         logits = {node.output[0] for node in graph.node if node.op_type == "Conv" and node.input[1] in kernels}
         gate = next((node for node in graph.node if node.op_type == "Sigmoid" and node.input[0] in logits), None)
         if gate is None:

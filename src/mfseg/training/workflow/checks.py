@@ -1,4 +1,4 @@
-"""Refusing a config's wrong settings by name, before any work starts."""
+"""Refusing a config's wrong settings by name, before training starts."""
 
 import difflib
 import inspect
@@ -12,32 +12,33 @@ import torch
 from monai.bundle import ConfigComponent, ConfigParser
 
 from mfseg.bundles import BUNDLES
-from mfseg.errors import MfsegError
-from mfseg.training.workflow.running_config import running_workflow
+from mfseg.errors import MfsegError, root_cause
+from mfseg.training.auto_config import CHOSEN
 
 SECTIONS = ("train", "validate")
 COUNTS = {"epochs", "batch_size", "accumulation_steps", "size", "val_interval", "threads"}
 # Any text would count as true, and `log_cases: n` would then send patients' pictures.
 SWITCHES = {"log_cases", "pictures", "find_copies", "cuda_graph", "instances", "colour", "upright", "mirrored"}
 PYTHON_SPELLINGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "off": "False", "null": "None"}
-ADDED_BY_MONAI = {"_meta_", "imports", "finalize"}
+ALWAYS_KNOWN = {"_meta_", "imports", "finalize", "running"}
+# The parts that are made from the user's settings alone, once the data are read.
+RECIPE_PARTS = ("network_def", "loss", "optimizer", "schedule", "average", "augmentation", "train::normalise")
 
 
-def check_settings(kind: str) -> None:
+def check_settings(parser: ConfigParser, kind: str, run_id: str) -> None:
     """MONAI takes a misspelt override for a new key. A key is known if our `kind` of config has it, or it is used."""
-    workflow = running_workflow()
-    config = workflow.parser.get()
+    config = parser.get()
     # By MONAI's custom, evaluate.yaml may be laid over train.yaml.
     kinds = {kind, "train"} if "train" in config else {kind}
     shipped = ConfigParser.load_config_files(
         [BUNDLES / config["_meta_"]["name"] / f"configs/{one}.yaml" for one in kinds]
     )
     used = re.findall(r"@(\w+(?:::\w+)?)", json.dumps(config, default=repr))
-    known = {*_keys(shipped), *used, *(key.split("::")[0] for key in used), *ADDED_BY_MONAI, workflow.run_id}
+    known = {*_keys(shipped), *used, *(key.split("::")[0] for key in used), *ALWAYS_KNOWN, run_id}
     if "save_execute_config" in config:
         raise MfsegError("this bundle logs to MLflow by itself: leave out --tracking, or give --tracking_uri")
     _refuse_others(_keys(config), known)
-    for place, item in workflow.parser.ref_resolver.items.items():
+    for place, item in parser.ref_resolver.items.items():
         # MONAI's command line takes only Python's spellings, and the text "false" would count as true.
         if isinstance(text := item.get_config(), str) and text in PYTHON_SPELLINGS:
             raise MfsegError(f"`{place}` was read as the text {text!r}; write {PYTHON_SPELLINGS[text]}")
@@ -48,6 +49,19 @@ def check_settings(kind: str) -> None:
                     (f"{place}::{key}" for key in item.resolve_args()), {f"{place}::{key}" for key in parameters}
                 )
     _check_values(config, kind)
+
+
+def build_recipe(parser: ConfigParser) -> None:
+    """Build the recipe's parts one by one. Only here does a ValueError, from MONAI or torch, mean a wrong setting."""
+    for key in ("data", *CHOSEN):
+        parser.get_parsed_content(key, default=None)
+    for key in RECIPE_PARTS:
+        try:
+            parser.get_parsed_content(key, default=None)
+        except (RuntimeError, ValueError) as error:
+            if isinstance(cause := root_cause(error), ValueError):
+                raise MfsegError(f"`{key}` cannot be built as it is set: {cause}") from error
+            raise
 
 
 def _check_values(config: Mapping[str, Any], kind: str) -> None:
