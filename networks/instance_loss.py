@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mfseg.networks.anchors import BINS, anchor_grid, boxes_from, complete_iou, expected_reach
-from mfseg.networks.losses import boxed_cross_entropy, extent
+from mfseg.networks.losses import SURE_BACKGROUND, boxed_cross_entropy, extent, without_ignored
 
 POSITIVES_PER_LESION = 10
 THINNEST_LESION = 2  # pixels; one no thicker than this is a sliver left by cropping
@@ -68,7 +68,8 @@ def distribution_focal_loss(logits: Tensor, distances: Tensor) -> Tensor:
 class InstanceLoss(nn.Module):
     """Class, box, distribution focal and area-normalised mask terms, times the batch size.
 
-    Takes `MFANet`'s training outputs and a B x 2 x H x W label: the class map, then each lesion's number from 1.
+    Takes `MFANet`'s training outputs and a B x 2 x H x W label: the class map, with -1 where it is ignored, then each
+    lesion's number from 1.
 
     Args:
         gains: the weight of each term, by the names that `terms` gives.
@@ -98,6 +99,9 @@ class InstanceLoss(nn.Module):
         positive, slot, quality = assign(class_logits.sigmoid(), boxes, centres, true_boxes, true_classes)
         total = quality.sum().clamp(min=1)
         wanted = torch.zeros_like(class_logits).scatter_(1, true_classes.gather(1, slot)[:, None], quality[:, None])
+        columns, rows = centres.long()
+        is_ignored = (label[:, 0, rows, columns] < 0) & ~positive
+        class_logits = class_logits.masked_fill(is_ignored[:, None], SURE_BACKGROUND)
 
         # The other terms concern positives alone: gather them, padded with anchors that weigh nothing.
         counted, anchors = positive.float().topk(min(POSITIVES_PER_LESION * slots, len(strides)), dim=1)
@@ -125,8 +129,10 @@ class InstanceLoss(nn.Module):
         numbers = F.pixel_unshuffle(label[:, 1:], stride).long()
         shares = prototypes.new_zeros(batch, slots + 1, height, width)
         shares.scatter_add_(1, numbers, prototypes.new_full((), stride**-2).expand(numbers.shape))
-        targets = shares[torch.arange(batch, device=slot.device)[:, None], slot + 1].flatten(0, 1)
+        targets = shares[torch.arange(batch, device=slot.device)[:, None], slot + 1]
         logits = (coefficients.mT @ prototypes.flatten(2)).view_as(targets)
+        ignored = F.avg_pool2d((label[:, :1] < 0).float(), stride)
+        logits, targets = (maps.flatten(0, 1) for maps in without_ignored(logits, targets, ignored))
         return boxed_cross_entropy(logits, targets, truth.mT.flatten(0, 1) / stride, self.mask_margin).view_as(slot)
 
 

@@ -1,5 +1,6 @@
 """Losses for networks that give one map of logits per class."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HALF_ALARM_AREA = 0.03  # the share of an image at which a false alarm costs half of its most
+SURE_BACKGROUND = -30.0  # a logit
 
 
 class SigmoidDiceCELoss(DiceCELoss):
@@ -37,7 +39,8 @@ class SigmoidDiceCELoss(DiceCELoss):
 class DeepSupervision(nn.Module):
     """The weighted sum of a loss over a network's outputs, finest first. A single output works too.
 
-    The label is a B x 1 x H x W class map; `losses` get one target map per class, and are added up.
+    The label is a B x 1 x H x W class map, with -1 where it is ignored. `losses` get one target map per class, and
+    are added up.
 
     Args:
         enlarge: resize each output to the label, as the paper does. By default the label is shrunk to the output
@@ -55,17 +58,28 @@ class DeepSupervision(nn.Module):
     def forward(self, outputs: Tensor | Sequence[Tensor], label: Tensor) -> Tensor:
         outputs = [outputs] if isinstance(outputs, Tensor) else outputs
         classes = torch.arange(1, outputs[0].shape[1] + 1, device=label.device)
-        target = (label[:, :1] == classes[:, None, None]).float()
+        # One map for each class, and last the ignored pixels.
+        shares = (label[:, :1] == torch.cat([classes, -classes[:1]])[:, None, None]).float()
         terms = []
         for weight, output in zip(self.weights, outputs, strict=False):
             logits = output.float()
-            if logits.shape != target.shape:
+            if logits.shape[2:] != shares.shape[2:]:
                 if self.enlarge:
-                    logits = F.interpolate(logits, target.shape[2:], mode="bilinear")
+                    logits = F.interpolate(logits, shares.shape[2:], mode="bilinear")
                 else:
-                    target = F.avg_pool2d(target, target.shape[2] // logits.shape[2])
+                    shares = F.avg_pool2d(shares, math.ceil(shares.shape[2] / logits.shape[2]), ceil_mode=True)
+            logits, target = without_ignored(logits, shares[:, :-1], shares[:, -1:])
             terms += [weight * loss(logits, target) for loss in self.losses]
         return torch.stack(terms).sum()
+
+
+def without_ignored(logits: Tensor, target: Tensor, ignored: Tensor) -> tuple[Tensor, Tensor]:
+    """Cells that are mostly `ignored` become sure background in both maps, so that no loss or gradient comes of them.
+
+    In the others, the target becomes a share of what is not ignored.
+    """
+    is_ignored = ignored > 0.5
+    return logits.masked_fill(is_ignored, SURE_BACKGROUND), (target / (1 - ignored)).masked_fill(is_ignored, 0)
 
 
 class AreaNormalisedLoss(nn.Module):

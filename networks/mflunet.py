@@ -1,11 +1,11 @@
-"""MFLUnet, a U-Net of 38,757 parameters.
+"""MFLUnet, a U-Net of 38,757 parameters, and our `deep` variant of it.
 
 After D. Cao, R. Zhang and Y. Zhang, "MFLUnet: multi-scale fusion lightweight Unet for medical image segmentation",
 Biomedical Optics Express 15(10), 2024. Our own implementation; docs/networks.md lists where we had to choose.
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
+from mfseg.networks import mflunet_deep
 from mfseg.networks.depthwise import Depthwise
 from mfseg.networks.rewrites import BlockedPool, InterleavedStem
 from mfseg.networks.sizes import check_sides
@@ -23,7 +24,7 @@ BACKGROUND_LOGIT = -2.0
 # (kernel length, dilation) of each pair of strips
 STRIPS = {"dilated": ((5, 1), (5, 2), (7, 3)), "undilated": ((5, 1), (9, 1), (19, 1))}
 
-Variant = Literal["fast", "paper"]
+Variant = Literal["fast", "paper", "deep"]
 Block = Literal["dilated", "undilated", "single", "plain"]
 Fusion = Literal["neighbours", "single", "none"]
 
@@ -85,13 +86,14 @@ class ExtractionAndFusion(nn.Module):
 class MFLUnet(nn.Module):
     """B x 3 x H x W in, one map of logits per class out; in training mode, a list of four, the finest first.
 
-    The `fast` variant answers at a quarter of the input's size and `paper` at half: enlarge the logits bilinearly,
+    `fast` and `deep` answer at a quarter of the input's size and `paper` at half: enlarge the logits bilinearly,
     then cut at 0.
 
     Args:
         classes: lesion classes, not counting the background.
         variant: `paper` has group norm and GELU. `fast` has batch norm, which folds away, and ReLU, and its last
             stage stays at stride 4 without the skip from the stem. It also starts from weights that train faster.
+            `deep` has other layers, in `mflunet_deep`, and takes none of the arguments below.
         block: `dilated` strips; `undilated` strips of the same spans; a `single` dilated 7 x 7 kernel; or two `plain`
             3 x 3 convolutions in place of the whole block.
         fusion: skips are made from three `neighbours`, from a `single` stage, or are the stage itself (`none`).
@@ -109,7 +111,17 @@ class MFLUnet(nn.Module):
         super().__init__()
         for choice, kind in ((variant, Variant), (block, Block), (fusion, Fusion)):
             look_up_option(choice, get_args(kind))
-        self.stem_skip = paper = variant == "paper"
+        self.deep = mflunet_deep.DeepLayers() if variant == "deep" else None
+        if self.deep is None:
+            self._build(classes, variant == "paper", block, fusion, reduction)
+        elif (block, fusion, reduction) != ("dilated", "neighbours", 8):
+            raise ValueError("block, fusion and reduction are for the variants fast and paper; set variant too")
+        else:
+            self._add_heads(classes, mflunet_deep.WIDTHS[:-1])
+            self._start_as_background()
+
+    def _build(self, classes: int, paper: bool, block: Block, fusion: Fusion, reduction: int) -> None:
+        self.stem_skip = paper
         activation = nn.GELU() if paper else nn.ReLU(inplace=True)
         norm: Callable[[int], nn.Module] = (lambda width: nn.GroupNorm(4, width)) if paper else nn.BatchNorm2d
         pool, double = nn.MaxPool2d(2), nn.Upsample(scale_factor=2.0, mode="bilinear")
@@ -139,20 +151,25 @@ class MFLUnet(nn.Module):
             [stage(body(w4, w3), w3), stage(body(w3, w2), w2, double), stage(body(w2, w1), w1, double)]
         )
         self.last = stage(nn.Conv2d(w1, w0, 3, padding=1), w0, double if paper else None)
-        self.head = nn.Conv2d(w0, classes, 1)
-        self.side_heads = nn.ModuleList(nn.Conv2d(width, classes, 1) for width in (w1, w2, w3))
+        self._add_heads(classes, (w0, w1, w2, w3))
         if not paper:
             self._start_transparent()
+            self._start_as_background()
+
+    def _add_heads(self, classes: int, widths: Sequence[int]) -> None:
+        self.head = nn.Conv2d(widths[0], classes, 1)
+        self.side_heads = nn.ModuleList(nn.Conv2d(width, classes, 1) for width in widths[1:])
+
+    def _start_as_background(self) -> None:
+        for head in (self.head, *self.side_heads):
+            nn.init.constant_(head.get_parameter("bias"), BACKGROUND_LOGIT)
 
     @torch.no_grad()
     def _start_transparent(self) -> None:
         """A block has no residual path, so with torch's starting weights little of the image gets through six of them.
         Here square depthwise kernels start near the identity, and the others keep a signal's size."""
         for layer in self.modules():
-            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
-                if layer in (self.head, *self.side_heads):
-                    layer.bias.fill_(BACKGROUND_LOGIT)
-                    continue
+            if isinstance(layer, nn.Conv2d) and layer.bias is not None and layer not in (self.head, *self.side_heads):
                 layer.bias.zero_()
                 if layer.groups == 1:
                     nn.init.orthogonal_(layer.weight)
@@ -161,6 +178,12 @@ class MFLUnet(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor | list[Tensor]:
         check_sides(image, 16)
+        finest, *others = self._features(image) if self.deep is None else self.deep(image)
+        if not self.training:
+            return self.head(finest)
+        return [self.head(finest)] + [head(x) for head, x in zip(self.side_heads, others, strict=True)]
+
+    def _features(self, image: Tensor) -> list[Tensor]:
         x, stages = image, []
         for layer in self.encoder:
             x = layer(x)
@@ -171,14 +194,14 @@ class MFLUnet(nn.Module):
             x = layer(x) + skips[2 - index]
             decoded.insert(0, x)
         x = self.last(x)
-        logits = self.head(x + stages[0] if self.stem_skip else x)
-        if not self.training:
-            return logits
-        return [logits] + [head(decoded[index]) for index, head in enumerate(self.side_heads)]
+        return [x + stages[0] if self.stem_skip else x, *decoded]
 
     def for_prediction(self, threshold: float, box_margin: float, fallback: float = 1) -> nn.Module:
         """A copy that gives the same logits faster on ONNX Runtime. It has no use for the arguments."""
         faster: Any = copy.deepcopy(self).eval()
+        if faster.deep is not None:
+            faster.deep.stem[0] = InterleavedStem(faster.deep.stem[0])
+            return faster
         faster.encoder[0][0] = InterleavedStem(faster.encoder[0][0])
         for index in (1, 2, 3):
             body, norm, *_ = faster.encoder[index]

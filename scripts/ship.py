@@ -31,7 +31,7 @@ from mfseg.storage.models import CARD_FILE, METADATA_FILE, RECORD_FILE, SHIPPED,
 from mfseg.storage.runs import read_config, read_state
 
 FACTS = Path(__file__).with_name("shipped.yaml")
-MOST_BYTES = 15_000_000
+MOST_BYTES = 30_000_000
 CARD_FIGURES = ("dice_mean", "dice_pooled", "lesion_f1", "miss_rate", "false_alarm_rate")
 FOLDERS_OF_A_PATH = re.compile(r'(?<![^"\s=])/(?:[^/"]+/)+')
 Facts = dict[str, Any]

@@ -15,20 +15,25 @@ from mfseg.transforms.intensity import (
 )
 from mfseg.transforms.loading import LoadCased, LoadFramed
 from mfseg.transforms.marks import RandMarksd
+from mfseg.transforms.negatives import RandBlankd, RandHealthyd
 from mfseg.transforms.outlining import Outlined
 from mfseg.transforms.spatial import RandMosaicd, RandWarpd
+from mfseg.transforms.style import RandStyled
 
 __all__ = [
     "LoadCased",
     "LoadFramed",
     "Normalised",
     "Outlined",
+    "RandBlankd",
     "RandColourd",
     "RandGammad",
+    "RandHealthyd",
     "RandMarksd",
     "RandMosaicd",
     "RandNoised",
     "RandSharpnessd",
+    "RandStyled",
     "RandWarpd",
     "normalise",
     "to_unit",

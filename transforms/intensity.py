@@ -23,6 +23,7 @@ class RandColourd(RandBatchTransform):
 
     Each argument is the largest change: `gain`, `contrast` (about mid-grey), `saturation` and `tint` (each channel's
     own gain) as shares; `hue` as a share of a full turn; `brightness` and `rgb_shift` as amounts added, of a white of 1.
+    `grey` is the chance that an image loses all its colour.
     """
 
     def __init__(
@@ -35,10 +36,12 @@ class RandColourd(RandBatchTransform):
         rgb_shift: float = 0,
         prob: float = 1,
         tint: float = 0,
+        grey: float = 0,
     ) -> None:
         super().__init__(prob)
         self.gain, self.brightness, self.contrast = gain, brightness, contrast
         self.saturation, self.hue, self.rgb_shift, self.tint = saturation, hue, rgb_shift, tint
+        self.grey = grey
 
     def draw(self, shape: torch.Size) -> dict[str, np.ndarray]:
         gain, brightness, contrast, saturation, turn = (
@@ -46,9 +49,11 @@ class RandColourd(RandBatchTransform):
             for limit in (self.gain, self.brightness, self.contrast, self.saturation, 2 * np.pi * self.hue)
         )
         colour = (1 + saturation) * (np.cos(turn) * (np.eye(3) - GREY) + np.sin(turn) * QUARTER_HUE_TURN)
+        shift, tint = (self.spread(limit, shape[0], 3, 1) for limit in (self.rgb_shift, self.tint))
+        is_coloured = self.R.random((shape[0], 1, 1)) >= self.grey
         return {
-            "matrix": (1 + gain) * (1 + contrast) * (GREY + colour) * (1 + self.spread(self.tint, shape[0], 3, 1)),
-            "offset": brightness - contrast / 2 + self.spread(self.rgb_shift, shape[0], 3, 1),
+            "matrix": (1 + gain) * (1 + contrast) * np.where(is_coloured, (GREY + colour) * (1 + tint), GREY),
+            "offset": brightness - contrast / 2 + shift * is_coloured,
         }
 
     def apply(self, data: Mapping[str, Any], matrix: Tensor, offset: Tensor) -> dict[str, Tensor]:

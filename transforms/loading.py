@@ -14,7 +14,10 @@ from monai.transforms import Transform
 from mfseg.data import Dataset
 from mfseg.data.splitting.perceptual_hash import perceptual_hash
 from mfseg.geometry import fit
+from mfseg.outlines import Outlines
 from mfseg.reading import read
+
+IGNORED = -1
 
 
 class LoadFramed(Transform):
@@ -34,7 +37,8 @@ class LoadFramed(Transform):
 class LoadCased(LoadFramed):
     """Load a `case` of `dataset`, and add its `label`, its `truth` at the picture's own size, and its `digest`.
 
-    The label is the class map, int16 of 1 x `size` x `size`. With `instances`, a second channel numbers the lesions.
+    The label is the class map, int16 of 1 x `size` x `size`, with -1 where the truth is ignored. With `instances`, a
+    second channel numbers the lesions.
     """
 
     def __init__(self, dataset: Dataset, size: int, instances: bool = False) -> None:
@@ -48,4 +52,9 @@ class LoadCased(LoadFramed):
         # Smallest on top, so that a lesion drawn inside another is not lost.
         small = replace(small, lesions=sorted(small.lesions, key=lambda lesion: lesion.area))
         maps = [small.class_map(), small.instance_map()] if self.instances else [small.class_map()]
-        return {**loaded, "label": torch.from_numpy(np.stack(maps).astype(np.int16))}
+        label = np.stack(maps).astype(np.int16)
+        for ignored in (
+            loaded["placement"].shrink(Outlines(truth.shape, [*filter(None, [truth.ignored])]), self.size).lesions
+        ):
+            label[0][ignored.window][ignored.pixels & (label[0][ignored.window] == 0)] = IGNORED
+        return {**loaded, "label": torch.from_numpy(label)}

@@ -28,6 +28,10 @@ class Placement:
     rows: slice
     columns: slice
 
+    @classmethod
+    def of_whole(cls, shape: tuple[int, int]) -> "Placement":
+        return cls(shape, slice(0, shape[0]), slice(0, shape[1]))
+
     def enlarge(self, cells: Outline, logits: np.ndarray, score: float) -> Outline | None:
         """A connected part of a map's positive `cells`, as the pixels where `logits`, resized bilinearly, are above 0.
 

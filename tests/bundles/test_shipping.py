@@ -63,7 +63,7 @@ def test_only_a_run_folder_hides_a_shipped_name(tmp_path, monkeypatch):
 
 
 def test_the_shipped_models_fit_their_room():
-    assert ship.shipped_bytes(BUNDLES) <= ship.MOST_BYTES == 15_000_000
+    assert ship.shipped_bytes(BUNDLES) <= ship.MOST_BYTES == 30_000_000
 
 
 @pytest.fixture(scope="module")

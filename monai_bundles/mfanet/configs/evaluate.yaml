@@ -1,6 +1,6 @@
 # Score a model, with torch. `mfseg evaluate` gives the same figures, faster.
 
-dataset_dir: null
+dataset_dir: null           # a folder, or a list with one for each site
 output_dir: null
 model_dir: "@bundle_root"   # a run folder
 splits: null                # score this CSV's test rows; without one, the images that the model has not seen
@@ -18,8 +18,8 @@ network_def: $@model.build()
 network: $mfseg.training.prepared(@model.fill(@network_def), @device).eval()
 evaluation:
   _target_: mfseg.evaluating.Evaluation
-  data: $mfseg.training.path_setting('dataset_dir', @dataset_dir)
-  splits: $@splits and mfseg.training.path_setting('splits', @splits)
+  data: $mfseg.training.paths_setting('dataset_dir', @dataset_dir)
+  splits: $@splits and mfseg.training.paths_setting('splits', @splits)
   out: $mfseg.training.path_setting('output_dir', @output_dir)
   options: "@data_options"
   record: $@model.record

@@ -14,6 +14,8 @@ schedule::shape: linear
 schedule::warm_up: $max(100, 3 * len(@train::dataloader))
 average::decay: 0.9999
 average::ramp: 2000
+balanced: false
+negatives: []
 augmentation:
   - {_target_: mfseg.transforms.RandMosaicd, last_epochs: 10, fill: 0.447}
   - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [0.5, 0], zoom: [0.5, 1.5], shift: 0.1, fill: 0.447}

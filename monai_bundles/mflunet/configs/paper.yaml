@@ -14,6 +14,8 @@ loss:
 optimizer: {_target_: mfseg.training.adamw, network: "@network", lr: "@learning_rate", weight_decay: 0.01, decay_all: true}
 schedule: {_target_: mfseg.training.Plateau, rate: "@learning_rate", history: "@history", halve_after: 15, stop_after: 50}
 average::decay: 0
+balanced: false
+negatives: []
 augmentation:
   - {_target_: mfseg.transforms.RandWarpd, size: "@size", rotate: 30, zoom: [0.8, 1.2], elastic: 0.03}
   - {_target_: mfseg.transforms.RandGammad, gamma: 1.4, prob: 0.5}

@@ -1,8 +1,8 @@
 # Train MFLUnet. Override any key on the command line: --epochs 50, --network_def#variant paper
 
-dataset_dir: null
+dataset_dir: null     # a folder, or a list with one for each site
 output_dir: null
-splits: null          # a CSV of image,group,split; without one, a seeded split that the run saves
+splits: null          # a CSV of image,group,split, or one for each site; else a seeded split that the run saves
 find_copies: true     # search a given split for near-duplicates that cross it
 data_options: {}      # settle an ambiguous data folder
 seed: 0
@@ -23,6 +23,7 @@ size: $@suited.size
 colour: $@suited.colour
 upright: $@suited.upright      # false: any turn of an image is as likely
 mirrored: $@suited.mirrored    # false: left and right must not be swapped
+synthetic_healthy: $@suited.synthetic_healthy(@init)   # true: make healthy images of the tissue beside lesions
 
 # The recipe
 
@@ -32,26 +33,34 @@ learning_rate: 0.01
 clip_norm: null
 normalisation: standard
 instances: false
-network_def: {_target_: mfseg.networks.MFLUnet, classes: $len(@data.class_names), variant: fast}
+network_def: {_target_: mfseg.networks.MFLUnet, classes: $len(@data.class_names), variant: deep}
 loss:
   _target_: mfseg.networks.DeepSupervision
   losses: [{_target_: mfseg.networks.SigmoidDiceCELoss, alarm_weight: 0.15}]
 optimizer: {_target_: mfseg.training.Muon, network: "@network", lr: "@learning_rate", weight_decay: 0.05, momentum: 0.85}
 schedule: {_target_: mfseg.training.Schedule, rate: "@learning_rate", shape: linear, warm_up: 0.03}
 average: {_target_: mfseg.training.Average, network: "@network", decay: 0.995, ramp: 300}
+balanced: true   # draw small sites more often, and images with no lesion at most a third of the time
+negatives:
+  - {_target_: mfseg.transforms.RandHealthyd, prob: 0.35, _disabled_: $not @synthetic_healthy}
+  - {_target_: mfseg.transforms.RandBlankd, prob: 0.015}
 augmentation:
   - {_target_: mfseg.transforms.RandWarpd, size: "@size", flip: [$0.5 * @mirrored, $0.5 * (@mirrored and not @upright)],
      rotate: $20 if @upright or not @mirrored else 180, zoom: [0.6, 1.5], stretch: 0.4, shift: 0.12, elastic: 0.03}
   - {_target_: mfseg.transforms.RandGammad, gamma: 1.7}
-  - {_target_: mfseg.transforms.RandColourd, gain: 0.3, contrast: 0.2, saturation: 0.35, hue: 0.03, rgb_shift: 0.03}
+  - {_target_: mfseg.transforms.RandStyled, tone: 0.12, texture: 0.6, depth: 0.25, prob: 0.8,
+     _disabled_: "@colour"}
+  - {_target_: mfseg.transforms.RandColourd, gain: 0.3, contrast: 0.2, saturation: 0.35, hue: 0.03, rgb_shift: 0.03,
+     tint: $0.08 if @colour else 0.2, grey: $0 if @colour else 0.5}
   - {_target_: mfseg.transforms.RandSharpnessd, amount: 1, prob: 0.7}
   - {_target_: mfseg.transforms.RandNoised, std: 0.04, speckle: 0.2, shading: 0.35, prob: $0.3 if @colour else 0.6}
   - {_target_: mfseg.transforms.RandMarksd, prob: 0.3, _disabled_: "@colour"}
 gentle_epochs: $@epochs // 8 if @colour else 0   # the last ones, with narrower augmentation
 val_interval: $max(1, @epochs // 25)
 val_tolerance: 0.02   # the latest epoch that scores within this of the highest is kept
-thresholds: [0.5, 0.7, 0.8, 0.9, 0.95, 0.98]   # on a lesion's score; validation picks two
-healthy_weight: 0.25                           # what a false alarm costs there, against a missed lesion
+thresholds: [0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995]   # on a lesion's score; validation picks two
+healthy_weight: 0.25   # what a false alarm costs there, against a missed lesion
+most_missed: 0.03   # the share of altered validation images with a lesion that the thresholds may leave empty
 
 # The wiring, alike in both bundles
 
@@ -66,6 +75,7 @@ suited: $mfseg.training.Suited(@data)
 network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def), @device, @init)
 box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))   # masks may pass their boxes only as far as they were taught
 history: $mfseg.training.History(@validate::evaluator, @val_tolerance)
+weights: $@data.sampling_weights() if @balanced else None
 membership: null   # `mfseg experiment` gives the run's place among its others
 
 train:
@@ -73,8 +83,8 @@ train:
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.train, transform: "@train::preprocessing",
             device: "@device", scratch: $@folder.path}
   normalise: $mfseg.transforms.Normalised(@normalisation)
-  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@augmentation, @train::normalise], @seed,
-                                              @gentle_epochs)
+  dataloader: $mfseg.training.ShuffledBatches(@train::dataset, @batch_size, [*@negatives, *@augmentation, @train::normalise],
+                                              @seed, @gentle_epochs, @weights)
   inferer: {_target_: SimpleInferer}
   handlers:
     - {_target_: ValidationHandler, validator: "@validate::evaluator", interval: "@val_interval"}
@@ -97,7 +107,7 @@ validate:
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@validate::preprocessing",
             device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
   postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin)
-  key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight)"}
+  key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight, @data.val_sites)"}
   evaluator:
     _target_: SupervisedEvaluator
     device: "@device"
@@ -124,6 +134,16 @@ session:
   logged_settings: $@running.logged_settings()
   init: "@init"
   log_cases: "@log_cases"
+  calibration:
+    _target_: mfseg.training.Calibration
+    validation: "@validate::key_metric::score"
+    train_cases: "@train::dataset"
+    val_cases: "@validate::dataset"
+    augmentation: "@augmentation"
+    normalise: "@train::normalise"
+    outline: "@validate::postprocessing"
+    most_missed: "@most_missed"
+    weights: "@weights"
 
 initialize: ["$mfseg.training.start('train', @threads, @seed)"]
 run: [$@session.run()]

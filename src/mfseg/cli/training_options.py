@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mfseg.bundles import NETWORKS
-from mfseg.cli import data_options
+from mfseg.cli import data_options, site_options
 from mfseg.errors import MfsegError
 
 SETTINGS = ("splits", "epochs", "init", "seed", "threads", "device")
@@ -17,12 +17,11 @@ INIT_HELP = (
 
 def add_arguments(parser: argparse.ArgumentParser, with_model: bool = True) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a folder of images and their masks")
+    site_options.add_arguments(parser, "columns image,group,split; default: a seeded split, which is saved")
     if with_model:
         add("--network", choices=NETWORKS, default=NETWORKS[0], help=f"default: {NETWORKS[0]}")
         add("--paper", action="store_true", help="use the recipe of the network's paper")
         add("--init", type=_model, metavar="MODEL", help=INIT_HELP)
-    add("--splits", type=Path, metavar="CSV", help="columns image,group,split; default: a seeded split, which is saved")
     add("--epochs", type=int, metavar="N")
     add("--threads", type=int, metavar="N", help="default: all cores")
     add("--device", help="cpu, cuda or cuda:N; default: a GPU if there is one")
@@ -33,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser, with_model: bool = True) -> N
 def settings_from(args: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as keywords for `train`."""
     settings = {name: value for name in SETTINGS if (value := getattr(args, name, None)) is not None}
+    if len(settings.get("splits", ())) == 1:
+        settings["splits"] = settings["splits"][0]
     settings |= parse_settings(args.set)
     if options := data_options.options_from(args):
         settings["data_options"] = options

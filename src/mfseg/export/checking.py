@@ -46,8 +46,7 @@ class Reference:
             raise MfsegError(f"the {what} does not give what torch gives, so it was not written; model.pt is kept")
 
     def _mask(self, outputs: Outputs) -> np.ndarray:
-        size = self.record.size
-        whole = Placement((size, size), slice(0, size), slice(0, size))
+        whole = Placement.of_whole((self.record.size, self.record.size))
         return decode(outputs, whole, self.record.decoding).class_map()
 
 

@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 
 from mfseg.geometry import fit
+from mfseg.storage.models import APPEARANCE_STATISTICS
 
 SIDE = 64
-STATISTICS = 16
 # A picture is unfamiliar if it lies further out than this share of the training images and their altered copies.
 FAMILIAR_SHARE = 0.985
 LEAST_SPREAD = 0.04  # of any mixture of the statistics, so that a few alike images do not make all others strange
@@ -30,10 +30,13 @@ _SQUARE = np.ones((3, 3), np.uint8)
 def appearance_of(images: Iterable[np.ndarray]) -> Appearance:
     described = np.array([_statistics(image) for image in images])
     mean = described.mean(axis=0)
-    spread = np.cov(described.T, bias=True) + LEAST_SPREAD**2 * np.eye(STATISTICS)
+    spread = np.cov(described.T, bias=True) + LEAST_SPREAD**2 * np.eye(APPEARANCE_STATISTICS)
     whitening = np.linalg.inv(np.linalg.cholesky(spread))
     edge = np.quantile(np.linalg.norm((described - mean) @ whitening.T, axis=1), FAMILIAR_SHARE)
-    return {"mean": mean.round(4).tolist(), "whitening": (whitening / max(edge, STATISTICS**0.5)).round(4).tolist()}
+    return {
+        "mean": mean.round(4).tolist(),
+        "whitening": (whitening / max(edge, APPEARANCE_STATISTICS**0.5)).round(4).tolist(),
+    }
 
 
 def strangeness(image: np.ndarray, appearance: Appearance) -> float:
@@ -49,8 +52,8 @@ def shows_nothing(image: np.ndarray, appearance: Appearance) -> bool:
     roughness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)[1:-1, 1:-1], cv2.NORM_L1) / 30**2
     if roughness < 1.5 or roughness > 2.8 * cv2.meanStdDev(grey)[1].item():
         return strangeness(image, appearance) > 1
-    commonest_share = np.bincount(grey.ravel() >> 4).max() / grey.size
-    return commonest_share > 0.6 and strangeness(image, appearance) > 1.5
+    is_mostly_one_level = roughness > 8 and np.bincount(grey.ravel() // 16).max() > 0.6 * grey.size
+    return is_mostly_one_level and strangeness(image, appearance) > 1.5
 
 
 def _statistics(image: np.ndarray) -> list[float]:
@@ -72,10 +75,10 @@ def _statistics(image: np.ndarray) -> list[float]:
     statistics += [red / (level + 20), green / (level + 20), math.log((own_colour + 0.5) / contrast)]
     for width in (3, 7, 15):
         blurred = cv2.blur(grey, (width, width))
-        across, down = (np.abs(cv2.Sobel(grey, -1, *order, ksize=1)) for order in ((1, 0), (0, 1)))
+        slopes = (np.abs(cv2.Sobel(grey, -1, *order, ksize=1)) for order in ((1, 0), (0, 1)))
         detail = cv2.absdiff(grey, blurred)
         # Means of roots are swayed less by text and edges; set against the plain mean, they show how sparse detail is.
-        typical, across, down = (cv2.mean(cv2.sqrt(one), where)[0] ** 2 + 0.1 for one in (detail, across, down))
+        typical, across, down = (cv2.mean(cv2.sqrt(one), where)[0] ** 2 + 0.1 for one in (detail, *slopes))
         sparseness = (cv2.mean(detail, where)[0] + 0.1) / typical
         statistics += [math.log(typical / contrast), 2 * math.log(sparseness), math.log(down / across)]
         grey = blurred

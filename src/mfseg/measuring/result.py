@@ -4,13 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
+from mfseg.measuring.appearance import shows_nothing, strangeness
 from mfseg.measuring.sizes import Lesion, measure
 from mfseg.outlines import Outlines
 from mfseg.storage.models import ModelRecord
 
+UNFAMILIAR = "it is unlike the images that the model was trained on: do not trust the outlines"
+
 
 class Result:
-    """The lesions found in one image, best score first. The mask and the measurements are made when first used."""
+    """The lesions found in one image, best score first. The mask and the measurements are made when first used.
+
+    Given the model's `record`, it has no lesions in a picture of nothing, whatever the network made of that.
+    """
 
     def __init__(
         self,
@@ -19,10 +25,11 @@ class Result:
         spacing_mm: tuple[float, float] | None,
         record: ModelRecord | None = None,
     ) -> None:
-        self.outlines = outlines
+        self._appearance = record.appearance if record else None
+        is_blank = outlines.lesions and self._appearance and shows_nothing(image, self._appearance)
+        self.outlines = Outlines(outlines.shape) if is_blank else outlines
         self._image = image
         self._spacing_mm = spacing_mm
-        self._record = record
 
     @cached_property
     def mask(self) -> np.ndarray:
@@ -35,5 +42,5 @@ class Result:
 
     @cached_property
     def caution(self) -> str | None:
-        """Why the outlines are not to be trusted, if the image's DICOM modality or pixels show it."""
-        return None
+        """A warning if the image is unlike all that the model was trained on, and otherwise None."""
+        return UNFAMILIAR if self._appearance and strangeness(self._image, self._appearance) > 1 else None

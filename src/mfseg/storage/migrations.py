@@ -21,9 +21,11 @@ SESSION_ARGUMENTS = {
 
 
 def upgraded_record(fields: dict[str, Any], version: int) -> dict[str, Any]:
-    if version == 1 and NetworkSpec.of(fields["network"]).name == "MFANet":
-        return fields | {"attention_kernel": [1, 2, 7, 7]}
-    return fields
+    if version > 1:
+        return fields
+    kernel = [1, 2, 7, 7] if NetworkSpec.of(fields["network"]).name == "MFANet" else None
+    # Only healthy validation images could raise the fallback above its least, which was at most 0.5.
+    return fields | {"attention_kernel": kernel, "knows_healthy": 0.5 < fields.get("fallback", 1) < 1}
 
 
 def upgraded_config(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,4 +33,8 @@ def upgraded_config(config: Mapping[str, Any]) -> dict[str, Any]:
     changes: dict[str, Any] = {key: new for key, (old, new) in REWIRED.items() if config.get(key) == old}
     if isinstance(session := config.get("session"), dict):
         changes["session"] = session | {key: value for key, value in SESSION_ARGUMENTS.items() if key not in session}
+    # The general model's name has passed to the `deep` variant.
+    is_fast = isinstance(network := config.get("network_def"), dict) and network.get("variant") == "fast"
+    if config.get("init") == "mflunet-general" and is_fast:
+        changes["init"] = "mflunet-general-fast"
     return {**config, **changes}

@@ -21,6 +21,7 @@ RECORD_FILE = Path("models/model.json")
 METADATA_FILE = Path("configs/metadata.json")
 STATE_FILE = "run.json"
 CARD_FILE = Path("docs/README.md")
+APPEARANCE_STATISTICS = 16
 RECORD_KEY = "mfseg"
 SHIPPED = "shipped"
 # "Other" and "secondary capture" are what converters write for any picture.
@@ -50,7 +51,8 @@ class ModelRecord:
     `network` holds the network's class under `_target_`, and its arguments. `threshold`, `box_margin` and `fallback`
     are as in `Decoding`. `seen` holds the `perceptual_hash` of each image that it was trained or chosen on.
     `modalities` holds the DICOM codes of the kinds of image that it was made for, if they are known.
-    `attention_kernel` is what the network says under that name.
+    `attention_kernel` is what the network says under that name. `appearance` describes the training images, as
+    `measuring.appearance` does. A model `knows_healthy` images if it, or its start, was trained on some.
     """
 
     network: dict[str, Any]
@@ -63,6 +65,8 @@ class ModelRecord:
     modalities: list[str] = field(default_factory=list)
     fallback: float = 1
     attention_kernel: list[int] | None = None
+    appearance: dict[str, Any] | None = None
+    knows_healthy: bool = False
 
     @property
     def decoding(self) -> Decoding:
@@ -97,10 +101,16 @@ class ModelRecord:
             and 0 <= self.fallback <= 1
             and 0 <= self.box_margin < math.inf
             and self.class_names
+            and (self.appearance is None or _is_whitening(**self.appearance))
             and all(isinstance(words, list) for words in (self.class_names, self.seen, self.modalities))
             and set(map(type, self.class_names + self.seen + self.modalities)) == {str}
         ):
             raise ValueError("a field has a value that no training gives")
+
+
+def _is_whitening(mean: list[float], whitening: list[list[float]]) -> bool:
+    rows = [mean, *whitening]
+    return {len(whitening), *map(len, rows)} == {APPEARANCE_STATISTICS} and math.isfinite(sum(map(sum, rows)))
 
 
 def check_version(version: int, source: Path) -> None:

@@ -2,10 +2,11 @@
 
 from mfseg.export.output_adapter import with_plain_outputs
 from mfseg.export.trained_model import TrainedModel, prepared
-from mfseg.storage.config_values import path_setting
+from mfseg.storage.config_values import path_setting, paths_setting
 from mfseg.training.auto_config import Suited
 from mfseg.training.batches import OrderedBatches, ShuffledBatches
 from mfseg.training.cache import CachedCases
+from mfseg.training.calibration import Calibration
 from mfseg.training.data import TrainingData
 from mfseg.training.distributed import SharedStatistics, join_ranks, local_device
 from mfseg.training.evaluator_handlers import Frames, PredictionWriter, ScoreWriter, as_batch
@@ -25,6 +26,7 @@ from mfseg.training.workflow.startup import bundle_root, start
 __all__ = [
     "Average",
     "CachedCases",
+    "Calibration",
     "Frames",
     "History",
     "Muon",
@@ -50,6 +52,7 @@ __all__ = [
     "join_ranks",
     "local_device",
     "path_setting",
+    "paths_setting",
     "prepared",
     "start",
     "train",

@@ -9,6 +9,7 @@ import torch
 from ignite.engine import Engine, Events
 from monai.transforms import Compose
 
+from mfseg.training.balance import epoch_order
 from mfseg.training.cache import CachedCases
 from mfseg.training.distributed import rank, rank_count
 
@@ -22,12 +23,20 @@ class ShuffledBatches:
 
     An epoch's batches depend only on the seed and its number, so a resumed run goes on as it would have. Attach this
     to the trainer, for it to learn that number. In the last `gentle_epochs`, augmentation has narrower ranges.
+    `weights` says how often each case is drawn in an epoch.
     """
 
     def __init__(
-        self, dataset: CachedCases, batch_size: int, transforms: Sequence[Callable], seed: int, gentle_epochs: int = 0
+        self,
+        dataset: CachedCases,
+        batch_size: int,
+        transforms: Sequence[Callable],
+        seed: int,
+        gentle_epochs: int = 0,
+        weights: np.ndarray | None = None,
     ) -> None:
         self.dataset, self.seed, self.gentle_epochs = dataset, seed, gentle_epochs
+        self.weights = np.ones(len(dataset)) if weights is None else weights
         self.batch_size = min(batch_size, math.ceil(len(dataset) / rank_count()))
         self.transform = Compose(transforms)
         self.together = 1 if dataset.device.type == "cpu" else max(1, IMAGES_AT_ONCE_ON_GPU // self.batch_size)
@@ -47,7 +56,7 @@ class ShuffledBatches:
         seed = int(random.integers(2**31)) + rank()
         self.transform.set_random_state(seed)
         torch.manual_seed(seed)
-        order = np.resize(random.permutation(len(self.dataset)), len(self) * self.batch_size * rank_count())
+        order = np.resize(epoch_order(self.weights, random), len(self) * self.batch_size * rank_count())
         strength = GENTLE_STRENGTH if self.epochs_left < self.gentle_epochs else 1.0
         for places in torch.from_numpy(order[rank() :: rank_count()].copy()).split(self.together * self.batch_size):
             batches = self.transform({**self.dataset[places], "epochs_left": self.epochs_left, "strength": strength})

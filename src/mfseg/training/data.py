@@ -1,40 +1,61 @@
 """Finding and dividing the cases of a training run."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from mfseg.data import Dataset, Splits, find_dataset, split
 from mfseg.errors import InputError
 from mfseg.reading import open_scan
 from mfseg.reading.threads import in_threads
-from mfseg.storage.config_values import path_setting
+from mfseg.storage.config_values import paths_setting
 from mfseg.storage.models import UNTELLING_MODALITIES
+from mfseg.training.balance import sampling_weights
 
 logger = logging.getLogger(__name__)
 
 
 class TrainingData:
-    """The data set, checked and split; `train` and `val` list the items that `LoadCased` takes."""
+    """The data set of one folder or several, checked and split.
+
+    `train` and `val` list the items that `LoadCased` takes. `sites` and `has_lesion` follow the order of `train`.
+    """
 
     def __init__(
         self, dataset_dir: Any, splits: Any, seed: int, options: Mapping[str, Any], find_copies: bool = True
     ) -> None:
-        root = path_setting("dataset_dir", dataset_dir)
-        self.dataset = find_dataset(root, **options)
-        table = None if splits is None else path_setting("splits", splits)
-        self.splits = split(self.dataset, table, seed, find_copies=find_copies)
+        self.dataset = find_dataset(paths_setting("dataset_dir", dataset_dir), **options)
+        tables, root = None if splits is None else paths_setting("splits", splits), self.dataset.root
+        self.splits = split(self.dataset, tables, seed, find_copies=find_copies)
         for problem in (*self.dataset.problems, *self.splits.problems):
             logger.warning("%s", problem)
         if not self.splits.train or not self.splits.val:
             sizes = f"{len(self.splits.train)} and {len(self.splits.val)}"
             raise InputError(root, f"training needs images both to train on and to validate on; the split has {sizes}")
+        self.has_lesion = [self.dataset.has_lesion(case) for case in self.splits.train]
+        if not any(self.has_lesion):
+            cause = f"none of its {len(self.splits.train)} training images has a lesion marked, so there is nothing to learn"
+            raise InputError(root, f"{cause}; `mfseg inspect` shows how its masks were read")
+        self.sites, self.val_sites = (
+            [self.splits.sites[case] for case in part] for part in (self.splits.train, self.splits.val)
+        )
         counts = (len(cases) for cases in (self.splits.train, self.splits.val, self.splits.test))
         logger.info("%d images to train on, %d to validate on and %d kept for testing, %s", *counts, self.splits.origin)
+        logger.info("grouped by: %s", self.splits.grouped_by)
+        if len(sizes_of_sites := Counter(self.sites)) > 1:
+            logger.info(
+                "images to train on by site: %s", ", ".join(f"{site} {count}" for site, count in sizes_of_sites.items())
+            )
         self.class_names = list(self.dataset.class_names)
         if len(self.class_names) > 1:
             logger.info("the classes are: %s", ", ".join(self.class_names))
         self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
+
+    def sampling_weights(self) -> np.ndarray:
+        return sampling_weights(self.sites, self.has_lesion)
 
     def modalities(self) -> list[str]:
         """The DICOM codes that the training images give."""

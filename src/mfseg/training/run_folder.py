@@ -10,7 +10,7 @@ import yaml
 
 from mfseg.bundles import BUNDLES
 from mfseg.errors import InputError
-from mfseg.storage.config_values import path_setting
+from mfseg.storage.config_values import path_setting, paths_setting
 from mfseg.storage.files import check_outside, write_csv, write_json, write_text
 from mfseg.storage.migrations import upgraded_config
 from mfseg.storage.models import CARD_FILE, FORMAT_VERSION, METADATA_FILE, RECORD_FILE, ModelRecord
@@ -47,14 +47,14 @@ class RunFolder:
     """Refuses a folder that holds anything but an unfinished run of `config`, whose bundle lies in `bundle_root`."""
 
     def __init__(self, output_dir: Any, dataset_dir: Any, config: Mapping[str, Any], bundle_root: Any) -> None:
-        self.path = output_folder(path_setting("output_dir", output_dir), path_setting("dataset_dir", dataset_dir))
+        self.path = output_folder(path_setting("output_dir", output_dir), *paths_setting("dataset_dir", dataset_dir))
         self.config = copy.deepcopy(dict(config))
         self.bundle_root = path_setting("bundle_root", bundle_root)
         for key in ("dataset_dir", "init"):
-            if self.config[key] is not None and not str(self.config[key]).startswith(("@", "$")):
-                path = path_setting(key, self.config[key])
+            if (given := self.config[key]) is not None and not str(given).startswith(("@", "$")):
                 # A shipped model's name means the same anywhere.
-                self.config[key] = str(path.resolve() if path.exists() else path)
+                paths = [str(path.resolve() if path.exists() else path) for path in paths_setting(key, given)]
+                self.config[key] = paths if len(paths) > 1 else paths[0]
         self.bundle = self.config["_meta_"]["name"]
         self.settings = {key: value for key, value in self.config.items() if key not in CIRCUMSTANCES}
         self.settings |= {"processes": rank_count()} if rank_count() > 1 else {}
@@ -72,7 +72,9 @@ class RunFolder:
                 self._refuse_changes(self.state, self.settings | dict(chosen))
             elif not is_same_data or self.state["settings"] != self.settings or (self.path / HISTORY_FILE).exists():
                 self.state = {}  # Only a run that was stopped in its first epoch keeps its MLflow id.
-            self.note(format_version=FORMAT_VERSION, finished=False, data=data, settings=self.settings, chosen=chosen)
+            # A run keeps the version that it began in until it is finished, and with it that version's defaults.
+            version = self.state["format_version"] if (self.path / CHECKPOINT_FILE).exists() else FORMAT_VERSION
+            self.note(format_version=version, finished=False, data=data, settings=self.settings, chosen=chosen)
             yield
 
     def note(self, **facts: Any) -> None:
@@ -125,7 +127,7 @@ class RunFolder:
     def _refuse_changes(self, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
         """Refuse settings other than the run's. A value that it chose may be given, and so may a key that it lacks."""
         given = upgraded_config(state["settings"])
-        used = given | state.get("chosen", {})
+        used = upgraded_config(given | state.get("chosen", {}))
         keys = dict.fromkeys([*given, "processes"])
         changed = [key for key in keys if settings.get(key) not in (given.get(key), used.get(key))]
         was = ", ".join(
@@ -138,8 +140,9 @@ class RunFolder:
             raise InputError(self.path, f"its unfinished run had other settings ({was}); use those, or a new folder")
 
 
-def output_folder(out: Path, data: Path) -> Path:
-    check_outside(out, data)
+def output_folder(out: Path, *data: Path) -> Path:
+    for folder in data:
+        check_outside(out, folder)
     return out.resolve()
 
 

@@ -1,5 +1,6 @@
 """A training from its start, or from where it was stopped, to its exported model."""
 
+import hashlib
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,15 +11,17 @@ from monai.engines import SupervisedTrainer
 from PIL import Image
 
 from mfseg.errors import InputError, MfsegError
+from mfseg.evaluating.report.text import figure_text
 from mfseg.export import export_onnx
 from mfseg.export.cost import latency_ms, network_cost
 from mfseg.export.trained_model import TrainedModel, load_tensors, save_tensors
 from mfseg.inference.segmenter import load
 from mfseg.storage.files import replacing, write_text
-from mfseg.storage.models import ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from mfseg.storage.models import FORMAT_VERSION, ONNX_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from mfseg.storage.runs import SPLITS_FILE, recipe_fingerprint
-from mfseg.training.auto_config import in_words
+from mfseg.training.auto_config import in_words, knows_healthy
 from mfseg.training.cache import CachedCases
+from mfseg.training.calibration import Calibration
 from mfseg.training.data import TrainingData, describe
 from mfseg.training.distributed import all_gather, is_leader, rank_count, unwrapped
 from mfseg.training.history import History
@@ -48,6 +51,7 @@ class Session:
     logged_settings: dict[str, Any]
     init: Any = None
     log_cases: bool = False
+    calibration: Calibration | None = None
 
     def run(self) -> None:
         data = describe(self.data.dataset, self.data.splits)
@@ -65,6 +69,8 @@ class Session:
             self._resume()
             labels = self.tracker.member.labels() if self.tracker.member else {}
             parameters = self._parameters() | data | cost | labels
+            if isinstance(labels.get("fold"), str):  # A site is named after a folder, and MLflow is told no names.
+                parameters["fold"] = "site-" + hashlib.sha256(ascii(labels["fold"]).encode()).hexdigest()[:8]
             self.tracker.start(self.folder.state.get("mlflow_run"), self.folder.bundle, parameters)
             self.folder.note(mlflow_run=self.tracker.run_id, **labels)
             try:
@@ -119,13 +125,19 @@ class Session:
         logger.info("resuming after epoch %d", self.trainer.state.epoch)
 
     def _record(self) -> ModelRecord:
-        """All but the thresholds. It is made before training, as the start and the data may be moved meanwhile."""
+        """All but what calibration adds. It is made before training, as the start and the data may be moved."""
         inherited = [] if self.init is None else TrainedModel(self.init).record.seen
         seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         names, modalities = self.data.class_names, self.data.modalities()
         record = ModelRecord(self.network_spec, self.size, self.normalisation, names, 0, self.box_margin, seen)
         attention = getattr(self.history.evaluator.network, "attention_kernel", None)
-        return replace(record, modalities=modalities, attention_kernel=attention)
+        healthy = not all(self.data.has_lesion) or knows_healthy(self.init)
+        # For now the fallback is the start's, which is kept unless healthy validation images can judge another.
+        is_judged = not all(map(self.data.dataset.has_lesion, self.data.splits.val))
+        fallback = TrainedModel(self.init).record.fallback if knows_healthy(self.init) and not is_judged else 0
+        return replace(
+            record, modalities=modalities, attention_kernel=attention, knows_healthy=healthy, fallback=fallback
+        )
 
     def _cost(self) -> dict[str, int]:
         """This is the network's first run, in which it refuses a size that does not suit it."""
@@ -136,9 +148,14 @@ class Session:
 
     def _finish(self, record: ModelRecord, cost: dict[str, int]) -> None:
         best, path = self.history.best, self.folder.path
-        record = replace(record, threshold=best["val_threshold"], fallback=best.get("val_fallback", 1))
-        network = self.history.evaluator.network
+        network, by_site = self.history.evaluator.network, {}
         network.load_state_dict(self.history.best_weights)
+        if self.calibration:
+            calibrated = self.calibration.thresholds(network.eval(), record.fallback)
+            best = best | {f"val_{name}": value for name, value in calibrated.figures.items()}
+            record = replace(record, appearance=dict(self.calibration.appearance()))
+            by_site = calibrated.by_site if len(calibrated.by_site) > 1 else {}
+        record = replace(record, threshold=best["val_threshold"], fallback=best.get("val_fallback", 1))
         save_tensors(self.history.best_weights, path / WEIGHTS_FILE)
         write_text(path / RECORD_FILE, record.to_json())
         images = self.val_cases.tensors["image"][:IMAGES_TO_CHECK_EXPORT]
@@ -152,11 +169,15 @@ class Session:
         self.tracker.log(self.history.rows)
         self.tracker.finish(figures, path / ONNX_FILE, files)
         logged = {"mlflow_run": self.tracker.run_id, "mlflow_model": self.tracker.model_id}
-        self.folder.note(finished=True, best=best, cost=cost | speed, **logged)
+        self.folder.note(
+            format_version=FORMAT_VERSION, finished=True, best=best, best_by_site=by_site, cost=cost | speed, **logged
+        )
         (path / CHECKPOINT_FILE).unlink()
         logger.info(
             "kept epoch %d, with validation Dice %.3f, in %s", best["epoch"], best.get("val_dice_mean", 0), path
         )
+        for site, own in by_site.items():
+            logger.info("  %s: validation Dice %s", site, figure_text("dice_mean", own["dice_mean"]))
 
     def _draw_cases(self) -> list[Path]:
         """Some validation images, with the drawn and the predicted outlines."""

@@ -39,7 +39,7 @@ class Membership:
     folder: Path
     group: str
     variant: str
-    fold: int | None
+    fold: int | str | None
 
     def labels(self) -> dict[str, Any]:
         return {"variant": self.variant, "fold": self.fold}

@@ -18,11 +18,31 @@ from mfseg.training.auto_config import CHOSEN
 SECTIONS = ("train", "validate")
 COUNTS = {"epochs", "batch_size", "accumulation_steps", "size", "val_interval", "threads"}
 # Any text would count as true, and `log_cases: n` would then send patients' pictures.
-SWITCHES = {"log_cases", "pictures", "find_copies", "cuda_graph", "instances", "colour", "upright", "mirrored"}
+SWITCHES = {
+    "log_cases",
+    "pictures",
+    "find_copies",
+    "cuda_graph",
+    "instances",
+    "colour",
+    "upright",
+    "mirrored",
+    "balanced",
+    "synthetic_healthy",
+}
 PYTHON_SPELLINGS = {"true": "True", "yes": "True", "false": "False", "no": "False", "off": "False", "null": "None"}
 ALWAYS_KNOWN = {"_meta_", "imports", "finalize", "running"}
 # The parts that are made from the user's settings alone, once the data are read.
-RECIPE_PARTS = ("network_def", "loss", "optimizer", "schedule", "average", "augmentation", "train::normalise")
+RECIPE_PARTS = (
+    "network_def",
+    "loss",
+    "optimizer",
+    "schedule",
+    "average",
+    "augmentation",
+    "negatives",
+    "train::normalise",
+)
 
 
 def check_settings(parser: ConfigParser, kind: str, run_id: str) -> None:

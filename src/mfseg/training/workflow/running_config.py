@@ -14,7 +14,7 @@ HEADLINE = ("seed", "precision", "batch_size", "learning_rate", "size", "normali
 RECIPE = (
     *("loss", "optimizer", "schedule", "average", "augmentation", "accumulation_steps", "clip_norm"),
     *("val_interval", "val_tolerance", "thresholds", "healthy_weight", "colour", "upright", "mirrored"),
-    "gentle_epochs",
+    *("gentle_epochs", "negatives", "balanced", "most_missed"),
 )
 
 

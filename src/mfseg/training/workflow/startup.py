@@ -19,6 +19,7 @@ from mfseg.errors import BUG_NOTE, NOT_STARTED, REFUSALS, print_refusal, root_ca
 from mfseg.storage.migrations import upgraded_config
 from mfseg.training.process_settings import freed_memory_kept, limited_threads
 from mfseg.training.workflow.checks import build_recipe, check_settings
+from mfseg.training.workflow.inheritance import with_inherited_settings
 from mfseg.training.workflow.running_config import RunningConfig
 
 NO_MODEL = "none"
@@ -75,7 +76,7 @@ def _prepare(workflow: ConfigWorkflow) -> str | None:
         config = upgraded_config(parser.get()) | {"running": None}
         if config.get("init") == NO_MODEL:  # To YAML and to MONAI's command, `none` is only text.
             config["init"] = None
-        parser.set(config, recursive=False)
+        parser.set(with_inherited_settings(config) if call[1] == "train" else config, recursive=False)
         parser["running"] = RunningConfig(parser, workflow.config_root_path.resolve().parent)
         if config.get("bundle_root") == OWN_ROOT:
             # As an expression, so that a folder's name is never read as config syntax.
