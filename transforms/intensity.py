@@ -22,7 +22,7 @@ class RandColourd(RandBatchTransform):
     """Brightness, contrast, saturation, hue and RGB shift, as one linear map of each pixel's colour.
 
     Each argument is the largest change: `gain`, `contrast` (about mid-grey), `saturation` and `tint` (each channel's
-    own gain) as shares; `hue` as a share of a full turn; `brightness` and `rgb_shift` as amounts added, of a white of 1.
+    own gain) as shares; `hue` as a share of a full turn; `brightness` and `rgb_shift` as amounts added, with white 1.
     `grey` is the chance that an image loses all its colour.
     """
 

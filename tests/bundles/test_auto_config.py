@@ -83,7 +83,7 @@ def test_the_record_has_the_modality_that_the_training_images_give(few, runs, tm
     (tmp_path / "images").mkdir()
     for image in (few / "images").iterdir():
         as_ultrasound(image, tmp_path / f"images/{image.stem}.dcm")
-    (tmp_path / "split.csv").write_text("image,split\nimages/000.dcm,train\nimages/001.dcm,val\n")
+    (tmp_path / "split.csv").write_text("image,split\nimages/001.dcm,train\nimages/000.dcm,val\n")
     train("mflunet", tmp_path, runs / "dicom", epochs=1, size=32, splits=tmp_path / "split.csv")
     assert json.loads((runs / "dicom" / RECORD_FILE).read_bytes())["modalities"] == ["US"]
     assert TrainingData(few, None, 0, {}).modalities() == []

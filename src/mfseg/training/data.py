@@ -37,7 +37,7 @@ class TrainingData:
             raise InputError(root, f"training needs images both to train on and to validate on; the split has {sizes}")
         self.has_lesion = [self.dataset.has_lesion(case) for case in self.splits.train]
         if not any(self.has_lesion):
-            cause = f"none of its {len(self.splits.train)} training images has a lesion marked, so there is nothing to learn"
+            cause = f"no lesion is marked on any of its {len(self.has_lesion)} training images"
             raise InputError(root, f"{cause}; `mfseg inspect` shows how its masks were read")
         self.sites, self.val_sites = (
             [self.splits.sites[case] for case in part] for part in (self.splits.train, self.splits.val)
