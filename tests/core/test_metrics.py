@@ -153,3 +153,24 @@ def test_the_benchmarks_two_sides_do_the_same_work():
     masks = [phantom(np.random.default_rng(seed), (48, 80))[1].astype(np.uint8) for seed in range(6)]
     pairs = [(mask, np.roll(mask, 3, axis=1)) for mask in masks if mask.any()]
     assert with_mfseg(pairs) == pytest.approx(with_monai(pairs), rel=1e-4)
+
+
+def with_ignored(row):
+    """`x` marks an ignored pixel."""
+    ignored = Outline.around(np.array([[mark == "x" for mark in row]]))
+    return Outlines((1, len(row)), drawn(row.replace("x", ".")).lesions, ignored)
+
+
+@pytest.mark.parametrize("predicted", ["..11......1.", "111111....1.", ".111..111.1."])
+def test_what_is_predicted_on_ignored_pixels_changes_no_score(predicted):
+    truth = with_ignored("xx11xxxxx...")
+    assert tally(truth, drawn(predicted)) == Tally(2, 3, 2, true_lesions=1, predicted_lesions=2, matched_lesions=1)
+    score = score_image(truth, drawn(predicted)).whole
+    assert (score.dice, score.pixels, score.shared_background, score.diameter_error_px) == (0.8, 5, 2, 0)
+    assert (score.hd95_px, score.surface_dice_px) == (pytest.approx(np.percentile([0, 0, 7], 95)), 0.8)
+
+
+def test_an_outline_wholly_on_ignored_pixels_is_no_false_alarm():
+    tallies = [tally(with_ignored("xxxx...."), drawn(predicted)) for predicted in (".11.....", "...11...")]
+    assert [one.predicted_pixels for one in tallies] == [0, 1]
+    assert summarise(tallies)["false_alarm_rate"] == 0.5

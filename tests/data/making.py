@@ -32,6 +32,14 @@ def disc(row=20, column=55, radius=12, shape=SHAPE):
     return np.hypot(rows - row, columns - column) <= radius
 
 
+def spotted(seed, shape=(96, 96)):
+    """A texture with one dark, tilted ellipse at a place of its own, and that ellipse's mask."""
+    rng = np.random.default_rng(seed)
+    centre, axes = rng.uniform(0.2, 0.8, 2) * shape[::-1], rng.uniform((0.26, 0.18), (0.36, 0.26)) * min(shape)
+    mask = cv2.ellipse(np.zeros(shape, np.uint8), (centre, axes, rng.uniform(0, 180)), 1, -1).view(bool)
+    return (texture(seed, shape) * (1 - 0.7 * mask)).astype(np.uint8), mask
+
+
 def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(pixels, np.ndarray):

@@ -13,5 +13,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def options_from(args: argparse.Namespace) -> dict[str, Any]:
-    """Those that were given, as keywords for `find_dataset`."""
+    """The data options that were given, as keywords for `find_dataset`."""
     return {name: getattr(args, name) for name in HELP if getattr(args, name) is not None}

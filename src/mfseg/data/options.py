@@ -11,6 +11,9 @@ class DataOptions(TypedDict, total=False):
     annotations: str | None
     mask_values: str | None
     classes: str | None
+    turn_masks: str | None
+    first_frame: str | None
+    skip_checks: str | None
 
 
 HELP = {
@@ -18,5 +21,9 @@ HELP = {
     "masks": "the masks to use: a folder in DATA, or a pattern such as '*_rater1.png'",
     "annotations": "a CSV of paths, a Decathlon list or a COCO file that says what belongs to each image",
     "mask_values": "what the values in a mask mean: binary, classes or instances",
-    "classes": "names for the classes, as 'cyst,tumour', or with their mask values, as '128=cyst,255=tumour'",
+    "classes": "names for the classes, as 'cyst,tumour', or with their mask values, as '1=cyst,2=tumour,255=ignore'",
+    "turn_masks": "how to turn every mask onto its image: flip-up-down, flip-left-right, transpose, transverse, or "
+    "clockwise rotate-90, rotate-180 or rotate-270",
+    "first_frame": "the number, 0 or 1, that the names of single-frame masks give to the first frame of a loop",
+    "skip_checks": "checks of the masks to leave out: all, or some of versions,outlines,inversion,orientation,pairing",
 }

@@ -13,6 +13,9 @@ class Kind(StrEnum):
     UNREADABLE = "unreadable"
     OTHER_SIZE = "other_size"
     ODD_VALUES = "odd_values"
+    MISFIT = "misfit"
+    CORRECTED = "corrected"
+    NO_LESION = "no_lesion"
     TABLE = "table"
     COPIES = "copies"
     LEAK = "leak"
@@ -21,7 +24,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Problem:
-    """`left_out` says that the file is not used; otherwise it is used as `cause` describes."""
+    """Something to tell the user about `file`. Unless it is `left_out`, it is used as `cause` describes."""
 
     kind: Kind
     file: str
@@ -43,6 +46,6 @@ def relative_name(path: Path, root: Path) -> str:
 
 
 def some(items: Iterable[object], most: int = 5) -> str:
-    """`a, b and 7 more`."""
+    """The first few `items` as text, such as `a, b and 7 more`."""
     texts = list(map(str, items))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -23,9 +23,9 @@ class Agreement(NamedTuple):
 
 
 def agreement(one: np.ndarray, other: np.ndarray, spacing: Spacing, tolerance: float) -> Agreement:
-    """Of two boolean masks, neither of them empty. HD95 is the greater of the two directions' 95th percentiles.
+    """Compare the borders of two boolean masks, neither of which may be empty.
 
-    It and `tolerance` are in the unit of `spacing`.
+    HD95 is the greater of the two directions' 95th percentiles. It and `tolerance` are in the unit of `spacing`.
     """
     # In columns, so that square pixels keep whole coordinates, which float32 holds exactly.
     ours, theirs = (_border(mask) * np.array([1, spacing[0] / spacing[1]], np.float32) for mask in (one, other))
@@ -35,18 +35,18 @@ def agreement(one: np.ndarray, other: np.ndarray, spacing: Spacing, tolerance: f
 
 
 def _border(mask: np.ndarray) -> np.ndarray:
-    """N x 2: column, row."""
+    """The (column, row) of each border pixel, as an N x 2 array."""
     pixels = mask.view(np.uint8)
     inner = cv2.erode(pixels, CROSS, borderType=cv2.BORDER_CONSTANT, borderValue=0)
     return np.stack(np.divmod(np.flatnonzero(pixels != inner), mask.shape[1])[::-1], axis=1).astype(np.float32)
 
 
 def _nearest(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """From each of `points` to the nearest of `others`, in rising order."""
+    """The distance from each of `points` to the nearest of `others`, in rising order."""
     _, squares = cv2.flann.Index(others, EXACT_TREE).knnSearch(points, 1, params={})
     return np.sqrt(np.sort(squares.ravel()), dtype=float)
 
 
 def _percentile_95(rising: np.ndarray) -> float:
-    """As `np.percentile`, whose checks take longer than the search for the distances."""
+    """The same as `np.percentile`, whose checks would take longer than the search for the distances."""
     return float(np.interp(0.95 * (len(rising) - 1), np.arange(len(rising)), rising))

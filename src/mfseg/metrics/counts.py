@@ -23,7 +23,7 @@ class Tally:
 
     @property
     def dice(self) -> float | None:
-        """None for an image with no lesion, where only a false alarm counts."""
+        """The Dice score, or None for an image with no lesion, where only a false alarm counts."""
         return 2 * self.shared_pixels / (self.true_pixels + self.predicted_pixels) if self.true_pixels else None
 
     @property
@@ -33,8 +33,29 @@ class Tally:
 
 
 def tally(truth: Outlines, predicted: Outlines) -> Tally:
+    """Count one image's pixels and lesions, leaving out the pixels that `truth` ignores."""
+    truth, predicted = without_ignored(truth, predicted)
     matched = len(matches(truth.lesions, predicted.lesions))
     return Tally(*count_pixels(*class_maps(truth, predicted)), len(truth.lesions), len(predicted.lesions), matched)
+
+
+def without_ignored(truth: Outlines, predicted: Outlines) -> tuple[Outlines, Outlines]:
+    """Both sets of lesions, less the pixels that `truth` ignores. A lesion with no pixel left is dropped."""
+    if (ignored := truth.ignored) is None:
+        return truth, predicted
+    counted = np.ones(truth.shape, bool)
+    counted[ignored.window] = ~ignored.pixels
+
+    def cut(outlines: Outlines) -> Outlines:
+        lesions = (
+            Outline.around(one.pixels & counted[one.window], one.top, one.left, one.label, one.score)
+            if one.shared_area(ignored)
+            else one
+            for one in outlines.lesions
+        )
+        return replace(outlines, lesions=list(filter(None, lesions)))
+
+    return cut(truth), cut(predicted)
 
 
 def selection_score(tallies: Sequence[Tally], healthy_weight: float) -> float:
@@ -45,13 +66,13 @@ def selection_score(tallies: Sequence[Tally], healthy_weight: float) -> float:
 
 
 def count_pixels(true_map: np.ndarray, predicted_map: np.ndarray) -> tuple[int, int, int]:
-    """The true, the predicted and the shared."""
+    """The numbers of true lesion pixels, of predicted ones, and of those on which the two class maps agree."""
     shared = (true_map == predicted_map) & (true_map > 0)
     return int(np.count_nonzero(true_map)), int(np.count_nonzero(predicted_map)), int(np.count_nonzero(shared))
 
 
 def class_maps(*sets: Outlines) -> list[np.ndarray]:
-    """Painted only over the box that holds every lesion, which in a photograph is a small part."""
+    """The class map of each set, cut to the one box that holds every lesion, which is often far less than the image."""
     boxes = _boxes([lesion for outlines in sets for lesion in outlines.lesions]).reshape(-1, 2)
     (top, left), (bottom, right) = (boxes.min(axis=0), boxes.max(axis=0)) if len(boxes) else ((0, 0), (0, 0))
     moved = ([replace(one, top=one.top - top, left=one.left - left) for one in outlines.lesions] for outlines in sets)
@@ -59,7 +80,7 @@ def class_maps(*sets: Outlines) -> list[np.ndarray]:
 
 
 def matches(truth: Sequence[Outline], predicted: Sequence[Outline]) -> dict[int, int]:
-    """The index of the prediction that matches each true lesion that has one: one to one, the highest IoU first."""
+    """Pair true lesions with predicted ones, one to one and the highest IoU first, and map index to index."""
     if not truth or not predicted:
         return {}
     ours, theirs = _boxes(truth)[:, None], _boxes(predicted)[None]

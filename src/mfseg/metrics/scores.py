@@ -11,7 +11,7 @@ import numpy as np
 from mfseg.errors import MfsegError
 from mfseg.measuring.sizes import longest_diameter
 from mfseg.metrics.boundaries import Agreement, agreement
-from mfseg.metrics.counts import Tally, class_maps, count_pixels, matches
+from mfseg.metrics.counts import Tally, class_maps, count_pixels, matches, without_ignored
 from mfseg.outlines import Outline, Outlines
 from mfseg.reading.frame import Spacing
 
@@ -35,9 +35,10 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Score(Tally):
-    """One image, for one class or for all. A distance is None if there is no true lesion, or in mm if no scale.
+    """The scores of one image, for one class or for all. `pixels` counts those that are not ignored.
 
-    Diameter errors are means over the matched lesions.
+    A distance is None if there is no true lesion, and one in mm also if the image has no scale. Diameter errors are
+    means over the matched lesions.
     """
 
     pixels: int
@@ -69,7 +70,7 @@ class LesionScore:
 
 @dataclass(frozen=True)
 class ImageScores:
-    """`by_class` starts with class 1, and is empty if there is only one class."""
+    """All scores of one image. `by_class` starts with class 1, and is empty if there is only one class."""
 
     whole: Score
     lesions: Sequence[LesionScore]
@@ -77,7 +78,7 @@ class ImageScores:
 
     @property
     def size(self) -> str | None:
-        """That of its largest true lesion."""
+        """The size class of the image's largest true lesion, or None if it has no lesion."""
         drawn = [lesion for lesion in self.lesions if lesion.true_lesions]
         return max(drawn, key=lambda lesion: lesion.share_of_image).size if drawn else None
 
@@ -92,24 +93,29 @@ def score_image(
     spacing_mm: Spacing | None = None,
     tolerance: Tolerance = Tolerance(),
 ) -> ImageScores:
-    """With several classes, the image's border figures are the means of those of the classes drawn in it."""
+    """Measure one image. With several classes, its border figures are the means of those of the classes drawn in it.
+
+    The pixels that `truth` ignores are cut from both sets of lesions first, so what is predicted there changes nothing.
+    """
+    truth, predicted = without_ignored(truth, predicted)
+    pixels = math.prod(truth.shape) - (truth.ignored.area if truth.ignored else 0)
     maps, lesions = class_maps(truth, predicted), list(_lesion_scores(truth, predicted, spacing_mm))
     by_class = []
     for label in range(1, classes + 1):
         masks = [one == label for one in maps]
         borders = _border_figures(masks, truth.shape, PIXEL, tolerance.px)
         borders += _border_figures(masks, truth.shape, spacing_mm, tolerance.mm)
-        by_class.append(_score(masks, truth.shape, [one for one in lesions if one.label == label], borders))
+        by_class.append(_score(masks, pixels, [one for one in lesions if one.label == label], borders))
     if classes == 1:
         return ImageScores(by_class[0], lesions)
     means = [_mean(getattr(one, name) for one in by_class) for name in BORDER_FIELDS]
-    return ImageScores(_score(maps, truth.shape, lesions, means), lesions, by_class)
+    return ImageScores(_score(maps, pixels, lesions, means), lesions, by_class)
 
 
 def _score(
-    maps: Sequence[np.ndarray], shape: tuple[int, int], lesions: Sequence[LesionScore], borders: Sequence[float | None]
+    maps: Sequence[np.ndarray], pixels: int, lesions: Sequence[LesionScore], borders: Sequence[float | None]
 ) -> Score:
-    pixels, (true_pixels, predicted_pixels, shared_pixels) = math.prod(shape), count_pixels(*maps)
+    true_pixels, predicted_pixels, shared_pixels = count_pixels(*maps)
     return Score(
         true_pixels,
         predicted_pixels,

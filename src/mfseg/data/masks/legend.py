@@ -55,6 +55,17 @@ class Legend:
         undecided = (Outlines(shape, ignored).class_map() > 0) & (Outlines(shape, lesions).class_map() == 0)
         return Outlines(shape, lesions, Outline.around(undecided))
 
+    def foreground(self, layers: Sequence[Layer], shape: tuple[int, int]) -> np.ndarray:
+        """True on every lesion. It is quicker than `outlines`, which also tells the lesions apart."""
+        if 0 in self.labels:
+            return self.outlines(layers, shape).class_map() > 0
+        lesions = np.zeros(shape, bool)
+        for region in (region for layer in layers for region in layer.regions if region.value not in self.ignored):
+            if self.meaning is not Meaning.CLASSES or self.labels.get(region.value):
+                outline = region.outline()
+                lesions[outline.window] |= outline.pixels
+        return lesions
+
     def _lesions(self, layer: Layer, shape: tuple[int, int]) -> Iterator[Outline]:
         by_label: dict[int, list[Outline]] = {}
         regions = [region for region in layer.regions if region.value not in self.ignored]
@@ -83,6 +94,11 @@ def parse_meaning(text: str | None) -> Meaning | None:
     if text is not None and text not in list(Meaning):
         raise MfsegError(f"--mask-values is {text!r}; it must be one of {', '.join(Meaning)}")
     return None if text is None else Meaning(text)
+
+
+def names_in(classes: str) -> list[str]:
+    """The class names in the text of `--classes`, in order and without their values."""
+    return list(dict.fromkeys(entry.split("=", 1)[-1].strip() for entry in classes.split(",") if entry.strip()))
 
 
 def infer_legend(

@@ -1,8 +1,8 @@
 """From the stored values of a mask file to its regions, each with one value."""
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 
@@ -264,10 +264,15 @@ def _nearest_plateau(brightness: np.ndarray, flat: np.ndarray, snapped: np.ndarr
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """What one file marks on one frame. In a `drawn` layer each region is one lesion; a mask has `size` pixels."""
+    """What one file marks on one frame.
+
+    In a `drawn` layer, such as one of polygons, each region is one lesion. A layer from a mask file has `size` pixels,
+    is a `deep_picture` if the file is a 16-bit PNG or TIFF, and has `names` for its values if the file gives them.
+    """
 
     path: Path
     regions: tuple[MaskRegion, ...]
     drawn: bool = False
     deep_picture: bool = False
     size: int = 0
+    names: Mapping[int, str] = field(default_factory=dict)
