@@ -32,7 +32,7 @@ def turn_batches(subjects: Sequence[Subject], fits: Fits, report: Report) -> boo
     def best_turn(members: list[int]) -> int | None:
         return _best_turn(fits.turned[:, members], weights[members]) if len(members) > 1 else None
 
-    by_turn = defaultdict(list)
+    by_turn: dict[int, list[Subject]] = defaultdict(list)
     for folders in formats.values():
         usual = best_turn([index for members in folders.values() for index in members]) or NO_TURN
         for members in folders.values():
@@ -60,12 +60,12 @@ def check_orientation(subjects: Sequence[Subject], fits: Fits, report: Report) -
             f"{report.files([subjects[index] for index in np.argsort(-gains[turn - 1])[:3]])}. If all are stored that "
             f"way, give --turn-masks {TURN_NAMES[turn]}; if they are right as they are, --skip-checks {CHECK}",
         )
-    wrong = np.flatnonzero(gains.max(axis=0) >= WRONG_GAIN)
+    wrong = np.flatnonzero(gains.max(axis=0) >= WRONG_GAIN).tolist()
     for turn, name in TURN_NAMES.items():
         odd = gains[turn - 1] >= ODD_GAIN
         level, run = strongest_run(gains[turn - 1], weights)
         is_common = weights[odd].sum() >= max(LEAST_ODD, ODD_SHARE * weights.sum())
-        is_often_wrong = is_widespread(np.count_nonzero(gains[turn - 1] >= WRONG_GAIN), np.count_nonzero(weights))
+        is_often_wrong = is_widespread(int((gains[turn - 1] >= WRONG_GAIN).sum()), int((weights > 0).sum()))
         if is_common or is_often_wrong or (level >= IN_A_RUN and np.count_nonzero(weights[run]) >= LEAST_ODD):
             examples = [subjects[index] for index in np.argsort(-gains[turn - 1])[:3] if gains[turn - 1, index] > 0]
             raise InputError(
