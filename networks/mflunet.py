@@ -24,6 +24,8 @@ BACKGROUND_LOGIT = -2.0
 # (kernel length, dilation) of each pair of strips
 STRIPS = {"dilated": ((5, 1), (5, 2), (7, 3)), "undilated": ((5, 1), (9, 1), (19, 1))}
 
+ABLATIONS = {"block", "fusion", "reduction"}  # the arguments that only the paper's layers have
+
 Variant = Literal["fast", "paper", "deep"]
 Block = Literal["dilated", "undilated", "single", "plain"]
 Fusion = Literal["neighbours", "single", "none"]

@@ -7,46 +7,38 @@ DATA holds a folder for each data set of shipped.yaml, and splits/FOLDER.csv.
 
 import argparse
 import json
-import re
-import shlex
 import sys
-import textwrap
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import yaml
+from model_card import CARD_FIGURES, Facts, Scored, card, training_command
 
 from mfseg import cli
 from mfseg.bundles import BUNDLES
 from mfseg.errors import ALL_DONE, NOT_STARTED, REFUSALS, InputError, MfsegError
-from mfseg.evaluating.report.text import cautions, figure_text, interval_text, remarks
 from mfseg.export.bundle import draft_folder, write_model
 from mfseg.export.source import Source
-from mfseg.metrics import FIGURES
 from mfseg.storage.files import write_json, write_text
-from mfseg.storage.models import CARD_FILE, METADATA_FILE, RECORD_FILE, SHIPPED, ModelRecord
-from mfseg.storage.runs import read_config, read_state
+from mfseg.storage.models import CARD_FILE, METADATA_FILE, RECORD_FILE, SHIPPED
+from mfseg.storage.runs import SCORES_FOLDER, read_state
 
 FACTS = Path(__file__).with_name("shipped.yaml")
 MOST_BYTES = 30_000_000
-CARD_FIGURES = ("dice_mean", "dice_pooled", "lesion_f1", "miss_rate", "false_alarm_rate")
-FOLDERS_OF_A_PATH = re.compile(r'(?<![^"\s=])/(?:[^/"]+/)+')
-Facts = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Scored:
-    """The summaries that `mfseg evaluate` wrote for one data set."""
-
-    title: str
-    plain: Facts
-    accurate: Facts
-
-
-def ship(name: str, run: Path, data: Path, facts: Facts, bundles: Path, reports: Path, init: str | None) -> Path:
+def ship(
+    name: str,
+    run: Path,
+    data: Path,
+    facts: Facts,
+    bundles: Path,
+    reports: Path,
+    init: str | None,
+    left_out: Path | None,
+) -> Path:
     if name not in facts["models"]:
         raise MfsegError(f"there are no facts for {name}, only for {', '.join(facts['models'])}")
     model, (network, _, kind) = facts["models"][name], name.partition("-")
@@ -69,8 +61,9 @@ def ship(name: str, run: Path, data: Path, facts: Facts, bundles: Path, reports:
         scores = [
             score(folder, data / key, data / "splits" / f"{key}.csv", reports, f"{sets[key]['name']}, test rows")
             for key in model["data"]
+            if sets[key].get("split", True)
         ]
-        tested = {f"test_{figure}": scores[0].plain[figure] for figure in CARD_FIGURES} if len(scores) == 1 else {}
+        tested = {} if model.get("training_rows_only") else mean_figures(scores)
         scores += [
             score(folder, data / key, None, reports, f"{sets[key]['name']}, all unseen")
             for key in model.get("unseen", [])
@@ -79,14 +72,20 @@ def ship(name: str, run: Path, data: Path, facts: Facts, bundles: Path, reports:
             "task": model["task"],
             "data_source": ", ".join(sets[key]["name"] for key in model["data"]),
             "data_terms": {sets[key]["name"]: sets[key]["terms"] for key in learnt},
-            "eval_metrics": {figure: value for figure, value in tested.items() if value is not None},
+            "eval_metrics": tested,
+            "description": json.loads((BUNDLES / network / METADATA_FILE).read_bytes())["description"],
         }
         write_json(folder / METADATA_FILE, metadata)
-        command = training_command(network, kind, model["data"], settings)
+        by_split = {key: sets[key].get("split", True) and not model.get("training_rows_only") for key in model["data"]}
+        tables = {key: f"{'splits' if by_split[key] else 'training-rows'}/{key}.csv" for key in model["data"]}
+        command = training_command(network, kind, tables, settings)
         uses = dict.fromkeys(model.get("unseen", []), "Scored on only") | dict.fromkeys(learnt, f"Through `{init}`")
         uses |= dict.fromkeys(model["data"], "Trained on")
         used = [sets[key] | {"use": uses[key]} for key in [*learnt, *model.get("unseen", [])]]
-        write_text(folder / CARD_FILE, card(name, model, source.record, metadata, used, command, scores))
+        write_text(
+            folder / CARD_FILE,
+            card(name, model, source.record, metadata, used, command, scores, left_out_scores(left_out, sets)),
+        )
         if (total := shipped_bytes(bundles) - (folder_bytes(out) if out.exists() else 0)) > MOST_BYTES:
             raise MfsegError(f"with {name} the shipped models would take {total:,} bytes, over {MOST_BYTES:,}")
         if out.exists():
@@ -106,88 +105,20 @@ def score(model: Path, data: Path, splits: Path | None, reports: Path, title: st
     return Scored(title, *summaries)
 
 
-def training_command(network: str, kind: str, data: list[str], settings: Facts) -> str:
-    """With each setting in which the run differs from today's defaults. The recipe ends where `imports` begins."""
-    defaults = read_config(BUNDLES / network)
-    recipe = list(defaults)[: list(defaults).index("imports")]
-    folder = "+".join(data)
-    words = [
-        "mfseg",
-        "train",
-        folder,
-        "--splits",
-        f"splits/{folder}.csv",
-        "--network",
-        network,
-        "--out",
-        f"runs/{kind}",
-    ]
-    for key in recipe:
-        if settings.get(key, defaults[key]) != defaults[key]:
-            text = settings[key] if isinstance(settings[key], str) else json.dumps(settings[key])
-            words += ["--set", f"{key}={FOLDERS_OF_A_PATH.sub('', text)}"]
-    pooling = f"python scripts/pool_training_rows.py . {' '.join(data)}\n" * (len(data) > 1)
-    return pooling + shlex.join(words).replace(" --set ", " \\\n    --set ")
+def mean_figures(scores: list[Scored]) -> Facts:
+    """Over the data sets that have each figure."""
+    found = {name: [one.plain[name] for one in scores if one.plain[name] is not None] for name in CARD_FIGURES}
+    return {f"test_{name}": fmean(values) for name, values in found.items() if values}
 
 
-def card(
-    name: str, model: Facts, record: ModelRecord, metadata: Facts, sets: list[Facts], command: str, scores: list[Scored]
-) -> str:
-    made_for = f" It is made for DICOM modality {' or '.join(record.modalities)}." if record.modalities else ""
-    fallback = f", or is the image's best and above {record.fallback}" * (record.fallback < record.threshold)
-    notes = [f"{one.title}: {note}" for one in scores for note in cautions(one.plain) + remarks(one.plain)]
-    failures = [*model["failures"], "Its outlines on any other kind of image are not to be trusted."]
-    parts = [
-        f"# {name}",
-        _wrapped(
-            f"{model['task'].capitalize()}, for research.{made_for} The input is {record.size} x {record.size}, and a "
-            f"lesion counts if its score is above {record.threshold}{fallback}. Its larger kernels are stored as "
-            "float16."
-        ),
-        _wrapped(f"{metadata['description']} It follows {metadata['references'][0]}"),
-        f"```\nmfseg predict scans/ --model {name} --out results/\nmfseg train data/ --network {metadata['name']} "
-        f"--init {name} --set size={record.size} --out runs/mine\n```",
-        "## Data and terms",
-        "The masks are the work of those credited. Heed each set's terms when you use weights that were trained on it.",
-        _listed(
-            f"{one['use']}: **{one['name']}**, {one['content']}; our copy: {one['copy']}. By {one['credit']}. "
-            f"Terms: {one['terms']}."
-            for one in sets
-        ),
-        "## Training",
-        f"```\n{command}\n```",
-        "## Scores",
-        _wrapped(
-            "From `mfseg evaluate` on this very model, with 95% intervals over groups of related images. Figures on "
-            "our copies are close to those on the originals, but not the same."
-        ),
-        _score_table(scores),
-        *map(_wrapped, notes),
-        "## Known failures",
-        _listed(failures),
-    ]
-    return "\n\n".join(parts) + "\n"
-
-
-def _score_table(scores: list[Scored]) -> str:
-    figures = [name for name in CARD_FIGURES if any(one.plain[name] is not None for one in scores)]
-    rows = [["Images", "Mode", *(FIGURES[name].title for name in figures)], ["---"] * (2 + len(figures))]
-    for one in scores:
-        for mode, summary in (("plain", one.plain), ("`--accurate`", one.accurate)):
-            cells = (
-                f"{figure_text(name, summary[name])} ({interval_text(name, summary['intervals'][name])})"
-                for name in figures
-            )
-            rows.append([f"{one.title} ({summary['images']})", mode, *(cell.removesuffix(" ()") for cell in cells)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def _wrapped(text: str, first: str = "") -> str:
-    return textwrap.fill(text, 120, initial_indent=first, subsequent_indent=" " * len(first), break_on_hyphens=False)
-
-
-def _listed(items: Iterable[str]) -> str:
-    return "\n".join(_wrapped(item, "- ") for item in items)
+def left_out_scores(experiment: Path | None, sets: Facts) -> dict[str, Facts]:
+    """Each site's summary from `mfseg experiment --leave-one-site-out`, with the `epochs` of the run that it scores."""
+    found = {}
+    for summary in sorted(experiment.glob(f"*/*/{SCORES_FOLDER}/summary.json")) if experiment else ():
+        state = read_state(summary.parents[1])
+        epochs = (state["settings"] | state["chosen"])["epochs"]
+        found[sets[state["fold"]]["name"]] = json.loads(summary.read_bytes()) | {"epochs": epochs}
+    return found
 
 
 def folder_bytes(folder: Path) -> int:
@@ -205,6 +136,7 @@ def main(argv: list[str] | None = None) -> int:
     add("run", type=Path, metavar="RUN")
     add("--data", required=True, type=Path)
     add("--init", metavar="NAME", help="the shipped name of the run that this one began from")
+    add("--left-out", type=Path, metavar="DIR", help="an experiment on its data that left out each site in turn")
     add("--reports", type=Path, metavar="DIR", help="keep the evaluations here")
     add("--facts", type=Path, default=FACTS)
     add("--bundles", type=Path, default=BUNDLES, help="default: the installed package's")
@@ -212,7 +144,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         with TemporaryDirectory() as scratch:
             facts, reports = yaml.safe_load(args.facts.read_bytes()), args.reports or Path(scratch)
-            out = ship(args.name, args.run, args.data, facts, args.bundles, reports, args.init)
+            out = ship(args.name, args.run, args.data, facts, args.bundles, reports, args.init, args.left_out)
     except REFUSALS as error:
         print(f"ship: {error}", file=sys.stderr)
         return NOT_STARTED

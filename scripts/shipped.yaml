@@ -8,6 +8,12 @@ data_sets:   # by folder name
     credit: Al-Dhabyani, Gomaa, Khaled and Fahmy, Data in Brief 28 (2020). Copies of one scan were kept in one split with
       the list of Pawłowska, Karwat and Żołek, Data in Brief 48 (2023), CC BY 4.0
     terms: published for research, with citation; no licence text found
+  bus_uclm:
+    name: BUS-UCLM
+    content: breast ultrasound of 37 patients, with lesions and healthy scans
+    copy: shrunk to at most 640 pixels, saved as JPEG, and without one patient whose masks do not fit
+    credit: Vallez et al., Scientific Data 12, 242 (2025)
+    terms: given both as CC BY 4.0 and as CC BY-NC, so treat it as non-commercial
   ddti:
     name: DDTI
     content: thyroid ultrasound, every scan with a nodule
@@ -20,6 +26,12 @@ data_sets:   # by folder name
     copy: 200 of the 900 training images, shrunk to at most 640 pixels
     credit: Gutman et al., arXiv 1605.01397
     terms: CC0
+  isic2017:
+    name: ISIC 2017
+    content: dermoscopy
+    copy: 2,554 of the 2,750 images, at 256 x 192
+    credit: Codella et al., arXiv 1710.05006
+    terms: published for research, with citation; the licence text was not at hand
   kvasir_seg:
     name: Kvasir-SEG
     content: polyps in colonoscopy
@@ -32,6 +44,7 @@ data_sets:   # by folder name
     copy: saved as JPEG
     credit: Bernal et al., Computerized Medical Imaging and Graphics 43 (2015)
     terms: research and education only
+    split: false   # so a model that trains on it is not scored on it
   dsb2018:
     name: DSB 2018
     content: nuclei in microscopy (BBBC038)
@@ -43,7 +56,7 @@ data_sets:   # by folder name
 models:
   mflunet-breast:
     task: breast lesions in ultrasound
-    data: [busi]
+    data: [busi, bus_uclm]
     modalities: [US]
     failures:
       - It outlines something on about a third of healthy scans, so it cannot tell you whether there is a lesion.
@@ -65,15 +78,14 @@ models:
       - *one_thyroid_set
   mflunet-skin:
     task: skin lesions in dermoscopy
-    data: [isic2016]
+    data: [isic2016, isic2017]
     modalities: [DMS, XC]
     failures:
       - Its outlines tend to be too small. They cover 89% of the drawn pixels.
       - It learnt from only 140 dermoscopy images, each with a lesion.
   mflunet-polyp:
     task: polyps in colonoscopy
-    data: [kvasir_seg]
-    unseen: [cvc_clinicdb]
+    data: [kvasir_seg, cvc_clinicdb]
     modalities: [ES]
     failures:
       - It does much worse on polyps under 2% of the image, with a mean Dice of 0.68 on CVC-ClinicDB.
@@ -87,7 +99,14 @@ models:
       - Nuclei that touch come out as one, so it is no way to count them.
   mflunet-general:
     task: a starting point for training
-    data: [busi, ddti, isic2016, dsb2018]   # not the polyp sets, whose terms would pass to every model trained from it
+    data: [busi, bus_uclm, ddti, isic2016, isic2017, kvasir_seg, dsb2018]
+    training_rows_only: true   # so that each set's validation rows can still choose a model that starts from it
     modalities: []
-    failures:
+    failures: &only_a_start
       - It is meant to be trained further. On each kind of image it does worse than the model made for that kind.
+  mflunet-general-fast:
+    task: a starting point for the fast variant
+    data: [busi, ddti, isic2016, dsb2018]
+    training_rows_only: true
+    modalities: []
+    failures: *only_a_start

@@ -14,7 +14,7 @@ from mfseg.training import Suited, TrainingData, train
 MFLUNET = {"_target_": "mfseg.networks.MFLUnet", "classes": 1, "variant": "fast"}
 
 
-def drawn(folder, squares, colour=False, count=40):
+def drawn(folder, squares, colour=False, count=40, picture=None):
     """Random clouds, 200 pixels a side, whose masks hold squares of (class, left, side)."""
     random = np.random.default_rng(0)
     for name in ("images", "masks"):
@@ -24,7 +24,9 @@ def drawn(folder, squares, colour=False, count=40):
         mask = np.zeros((200, 200), np.uint8)
         for label, left, side in squares(number):
             mask[50 : 50 + side, left : left + side] = label
-        Image.fromarray(cv2.resize(clouds, (200, 200))).save(folder / f"images/{number}.png")
+        Image.fromarray(picture(random) if picture else cv2.resize(clouds, (200, 200))).save(
+            folder / f"images/{number}.png"
+        )
         Image.fromarray(mask).save(folder / f"masks/{number}.png")
     return Suited(TrainingData(folder, None, 0, {}))
 
@@ -32,6 +34,19 @@ def drawn(folder, squares, colour=False, count=40):
 def test_ultrasound_is_grey_and_upright(data):
     suited = Suited(TrainingData(data, None, 0, {}))
     assert (suited.colour, suited.upright, suited.mirrored, suited.size) == (False, True, True, 256)
+
+
+def test_tinted_scans_of_even_brightness_are_grey_and_upright(tmp_path):
+    def layers(random):
+        grey = cv2.resize(random.integers(40, 200, (50, 12), np.uint8), (200, 200))
+        return (grey[..., None] * [0.8, 0.9, 1.2]).astype(np.uint8)
+
+    suited = drawn(tmp_path, lambda _: [(255, 20, 60)], picture=layers)
+    assert (suited.colour, suited.upright) == (False, True)
+
+
+def test_a_handful_of_images_is_no_evidence_for_turning_them(tmp_path):
+    assert drawn(tmp_path, lambda _: [(255, 20, 60)], colour=True, count=15).upright
 
 
 def test_photographs_with_no_top_may_be_turned(tmp_path):

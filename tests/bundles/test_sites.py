@@ -89,7 +89,11 @@ def test_the_fallback_is_low_enough_for_lesions_that_another_scanner_shows_more_
     validation = ValidationScore([0.5, 0.8, 0.95], 0.25)
     calibration = Calibration(validation, Squares(), Squares(), fade, dict, Outlined(0.5), most_missed=0.03)
     figures = calibration.thresholds(torch.nn.Identity(), wanted).figures
-    assert (figures["fallback"], figures["false_alarm_rate"], figures["altered_miss_rate"]) == (fallback, fallback < 0.7, 0)
+    assert (figures["fallback"], figures["false_alarm_rate"], figures["altered_miss_rate"]) == (
+        fallback,
+        fallback < 0.7,
+        0,
+    )
 
 
 def test_a_data_set_with_no_lesion_is_refused(few, tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -116,12 +117,14 @@ def test_the_stored_training_config_starts_from_the_stored_run(stored, name, tmp
     assert read_state(out)["data"] == read_state(run)["data"] and read_config(out)["size"] == 64
 
 
-def test_an_unfinished_run_resumes(stored, quick_training):
-    run = stored / "runs/unfinished"
+@pytest.mark.parametrize("given", [True, False], ids=["with its stored settings", "by its first command"])
+def test_an_unfinished_run_resumes(stored, quick_training, tmp_path, given):
+    run = shutil.copytree(stored / "runs/unfinished", tmp_path / "run")
     state, first = read_state(run), read_history(run)["train_loss"]
     state["settings"]["init"] = str(stored / state["settings"]["init"])
     (run / "run.json").write_text(json.dumps(state))
-    train("mflunet", stored / "data", run, splits=run / "splits.csv", **state["settings"])
+    settings = state["settings"] if given else {key: state["settings"][key] for key in ("init", "epochs", "size")}
+    train("mflunet", stored / "data", run, splits=run / "splits.csv", **settings)
     losses = read_history(run)["train_loss"]
     assert losses[:1] == first and len(losses) == 2 and losses[1][1] < 1.5 * first[0][1]
     assert read_state(run)["finished"] and not (run / "checkpoint.pt").exists()

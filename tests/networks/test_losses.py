@@ -183,3 +183,26 @@ def test_each_term_teaches_its_own_outputs_and_no_others(term, taught):
     outputs = {name: one.requires_grad_() for name, one in flat_outputs(1.0).items()}
     InstanceLoss().terms(outputs, label_of((2, 4, 50, 40, 1)), slots=1)[term].backward()
     assert {name for name, one in outputs.items() if one.grad is not None and one.grad.any()} == taught
+
+
+def test_ignored_pixels_give_no_loss_and_no_gradient():
+    label = label_of((8, 8, 24, 24, 1))
+    label[:, 0, 32:] = -1
+    logits = torch.randn(1, 1, 16, 16, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    loss = DeepSupervision([SigmoidDiceCELoss(alarm_weight=0.15)])
+    loss(logits, label).backward()
+    assert logits.grad[..., :8, :].all() and not logits.grad[..., 8:, :].any()
+    sure_of_a_lesion_there = torch.cat([logits[..., :8, :], torch.full((1, 1, 8, 16), 9.0)], dim=2)
+    assert loss(sure_of_a_lesion_there, label) == loss(logits, label)
+
+
+def test_a_detector_is_not_taught_that_ignored_pixels_are_background():
+    label = label_of((8, 4, 28, 24, 1))
+    label[:, 0, 32:] = -1
+    shapes = {"class_logits": (1, 84), "distances": (64, 84), "coefficients": (2, 84), "prototypes": (2, 16, 16)}
+    outputs = {name: torch.full((1, *shape), 0.1, requires_grad=True) for name, shape in shapes.items()}
+    InstanceLoss(mask_margin=2)(outputs, label).backward()
+    is_below = anchor_grid(64, 64, "cpu")[0][1] >= 32
+    classes, prototypes = outputs["class_logits"].grad[0, 0], outputs["prototypes"].grad
+    assert classes[~is_below].all() and not classes[is_below].any()
+    assert prototypes[..., :8, :].any() and not prototypes[..., 8:, :].any()

@@ -14,6 +14,7 @@ from peers.unext import UNeXtS
 ROWS = [
     (MFLUnet, {}, 38_757),
     (MFLUnet, {"variant": "paper"}, 38_757),
+    (MFLUnet, {"variant": "deep"}, 231_444),
     (MFLUnet, {"block": "single"}, 40_517),
     (MFLUnet, {"block": "undilated"}, 44_389),
     (MFLUnet, {"reduction": 1}, 85_060),
@@ -69,7 +70,7 @@ def test_every_parameter_gets_a_gradient(kind, arguments):
     assert [name for name, one in network.named_parameters() if one.grad is None or not one.grad.any()] == []
 
 
-@pytest.mark.parametrize(("variant", "stride"), [("fast", 4), ("paper", 2)])
+@pytest.mark.parametrize(("variant", "stride"), [("fast", 4), ("paper", 2), ("deep", 4)])
 def test_mflunet_gives_one_tensor_when_predicting(variant, stride):
     assert MFLUnet(3, variant).eval()(torch.rand(2, 3, 48, 80)).shape == (2, 3, 48 // stride, 80 // stride)
 
@@ -93,6 +94,14 @@ def test_mfanet_boxes_are_shares_of_an_oblong_input():
 def test_a_bad_size_is_told_one_that_works(kind, fits):
     with pytest.raises(ValueError, match=f"{fits} would work"):
         kind()(torch.rand(1, 3, 51, 80))
+
+
+def test_the_deep_variant_takes_no_ablation_and_learns_from_one_tiny_image():
+    with pytest.raises(ValueError, match="set variant too"):
+        MFLUnet(variant="deep", fusion="none")
+    outputs = MFLUnet(variant="deep")(torch.rand(1, 3, 48, 16))
+    assert [tuple(one.shape[2:]) for one in outputs] == [(12, 4), (6, 2), (3, 1), (2, 1)]
+    assert DeepSupervision([SigmoidDiceCELoss()])(outputs, torch.ones(1, 1, 48, 16)).isfinite()
 
 
 def test_a_misspelt_variant_is_refused():

@@ -10,12 +10,15 @@ from scipy import ndimage
 
 from mfseg.transforms import (
     Normalised,
+    RandBlankd,
     RandColourd,
     RandGammad,
+    RandHealthyd,
     RandMarksd,
     RandMosaicd,
     RandNoised,
     RandSharpnessd,
+    RandStyled,
     RandWarpd,
 )
 
@@ -46,6 +49,9 @@ def noise():
         RandSharpnessd(0),
         RandNoised(),
         RandMarksd(prob=0),
+        RandStyled(),
+        RandBlankd(prob=0),
+        RandHealthyd(prob=0),
     ],
 )
 def test_with_nothing_to_do_nothing_changes(transform):
@@ -141,3 +147,36 @@ def test_marks_are_sparse_and_light_and_leave_the_label_and_the_input_alone():
     assert torch.equal(out["label"], blobs(16, 256)["label"]) and (batch["image"] == 0.25).all()
     assert out["image"].min() == 0.25 and 0.6 < out["image"].max() <= 1
     assert 0.001 < (out["image"] > 0.25).float().mean() < 0.03
+
+
+def test_a_style_changes_brightness_and_keeps_colour():
+    image = 0.4 + 0.1 * noise()["image"]
+    styled = RandStyled(tone=0.1, texture=0.5, depth=0.05).set_random_state(0)({"image": image})["image"]
+    assert (styled - image).abs().mean(dim=(1, 2, 3)).min() > 0.005
+    torch.testing.assert_close(styled.diff(dim=1), image.diff(dim=1))
+
+
+def test_greying_leaves_no_colour_whatever_the_tint():
+    grey = RandColourd(tint=0.3, rgb_shift=0.1, grey=1)(noise())["image"]
+    torch.testing.assert_close(grey, noise()["image"].mean(dim=1, keepdim=True).expand_as(grey))
+
+
+def test_a_healthy_copy_is_made_only_of_tissue_clear_of_the_lesion():
+    batch = blobs()
+    batch["image"] = torch.arange(64.0).expand(4, 3, 64, 64)
+    batch["label"][0, :, 5, 2:62] = 1  # This one leaves too little on either side.
+    batch["label"][1, :, 5, 2:20] = 1
+    made = RandHealthyd().set_random_state(0)(batch)
+    assert made["label"].flatten(1).any(dim=1).tolist() == [True, False, False, False]
+    # The lesions end before column 44 and begin at 20, and a margin of 3 columns is kept.
+    assert [set(image.unique().tolist()) for image in made["image"][:3]] == [
+        set(range(64)),
+        set(range(47, 64)),
+        set(range(17)),
+    ]
+
+
+def test_a_blank_has_no_lesion():
+    made = RandBlankd().set_random_state(0)(blobs())
+    assert not made["label"].any() and 0 <= made["image"].min() < made["image"].max() <= 1
+    assert (made["image"] != blobs()["image"]).flatten(1).any(dim=1).all()
