@@ -39,7 +39,7 @@ class Ended:
         return self.status == -signal.SIGKILL
 
     def fault(self, *statuses: int, saying: Sequence[object] = ()) -> str | None:
-        """Unless it ended quietly with one of `statuses`, and said each of `saying`."""
+        """What is wrong, or None if it ended with one of `statuses`, with no traceback, and said each of `saying`."""
         is_quiet = "Traceback" not in self.output and SOCKET not in self.output
         if self.status in statuses and is_quiet and all(str(words) in self.output for words in saying):
             return None
@@ -47,7 +47,7 @@ class Ended:
 
 
 def start(words: Sequence[object], setup: Setup | None = None) -> Callable[[], Ended]:
-    """Gives a function that waits for the end."""
+    """Start the command in a child, and give a function that waits for it to end."""
     (reader, writer), began = os.pipe(), time.monotonic()
     sys.stdout.flush()
     if not (child := os.fork()):
@@ -118,7 +118,7 @@ def unprivileged() -> None:
 
 
 def contents(folder: Path) -> dict[str, bytes | None]:
-    """All that lies below it, hidden or not."""
+    """The bytes of each file below `folder`, hidden or not, and None for each folder."""
     return {
         path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None for path in folder.rglob("*")
     }

@@ -16,7 +16,7 @@ from mfseg.reading import read
 from mfseg.storage.results_tables import FILES
 
 BATCH = 25
-# Of the count.
+# Each kind's share of the trials.
 SHARES = {"scans": 0.5, "masks": 0.3, "lists": 0.14, "records": 0.06}
 HEADER_BYTES = 1200
 ODD_BYTES = [

@@ -81,7 +81,7 @@ def _frames_in(path: Path) -> list[Entry]:
 
 
 def _with_hole(ring: np.ndarray, hole: np.ndarray) -> np.ndarray:
-    """COCO has no holes: go to the hole, round it and back along a seam of no width."""
+    """Join `hole` to `ring` by a seam of no width, since a COCO polygon cannot have holes."""
     distances = np.abs(ring[:, None] - hole).sum(axis=2)
     leave, enter = np.unravel_index(distances.argmin(), distances.shape)
     return np.concatenate([ring[: leave + 1], hole[enter:], hole[: enter + 1], ring[leave:]])

@@ -50,7 +50,7 @@ def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_n
 
 
 def _conforming_copy(header: Dataset) -> Dataset:
-    """highdicom refuses what old scanners and anonymisers leave behind."""
+    """A copy of `header` without the gaps and malformed values of old or anonymised files, which highdicom refuses."""
     source = copy.deepcopy(header)
     source.decode()
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
@@ -76,7 +76,7 @@ def _every_frame_has_a_place(source: Dataset, frame_count: int) -> bool:
 
 
 def _extend_to_all_frames(segmentation: Dataset, class_maps: np.ndarray) -> None:
-    """From one frame for each segment to one for each segment and source frame, told apart by the frame's number."""
+    """Extend the segmentation of a loop's first frame, so that it has a frame for each segment and source frame."""
     by_source_frame = copy.deepcopy(segmentation.DimensionIndexSequence[0])
     by_source_frame.DimensionIndexPointer = Tag("TemporalPositionIndex")
     by_source_frame.FunctionalGroupPointer = Tag("FrameContentSequence")

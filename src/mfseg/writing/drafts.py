@@ -115,9 +115,8 @@ class Drafts:
         return [file for file in pictures if not is_own_png((self.out / file).read_bytes())]
 
     def _new_record(self, class_names: Sequence[str], patient_id: str | None) -> bytes:
-        source = self.job.source
-        modified = source.stat().st_mtime_ns if patient_id else None
-        origin = os.path.abspath(source), self.content, patient_mark(patient_id), modified  # noqa: PTH100
+        modified = self.job.source.stat().st_mtime_ns if patient_id else None
+        origin = self.job.full_path, self.content, patient_mark(patient_id), modified
         return InputRecord(*origin, list(class_names), self._digests).encoded()
 
     def _new_draft(self, file: str) -> str:

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mfseg.storage.files import absolute
 from mfseg.storage.results_folder import DICOM_SEG, FRAME_MASK, MASKS, NIFTI, OVERLAYS
 from mfseg.storage.results_tables import Row
 
@@ -21,6 +20,11 @@ class Job:
     name: str
     file: str
     earlier_row: Row | None = field(default=None, compare=False)
+
+    @property
+    def full_path(self) -> str:
+        """The input's absolute path, with links not followed."""
+        return os.path.abspath(self.source)  # noqa: PTH100
 
     @property
     def earlier_status(self) -> str | None:
@@ -49,4 +53,4 @@ class Job:
         return [file for file in files if os.path.isfile(f"{out}/{file}")]  # noqa: PTH113
 
     def row(self, status: str) -> Row:
-        return {"file": self.file, "status": status, "name": self.name, "source": str(absolute(self.source))}
+        return {"file": self.file, "status": status, "name": self.name, "source": self.full_path}

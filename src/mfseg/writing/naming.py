@@ -6,12 +6,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from mfseg.errors import InputError, MfsegError
 from mfseg.reading import open_scan
 from mfseg.reading.folders import image_stem
-from mfseg.storage.files import absolute, spelling
+from mfseg.storage.files import spelling
 from mfseg.storage.results_folder import COCO, FRAME_MASK, MARKER, RESULT_FOLDERS
 from mfseg.storage.results_records import RECORDS, InputRecord, content_digest, patient_mark
 from mfseg.storage.results_tables import FILES, LESIONS
@@ -71,7 +71,7 @@ def _may_replace(job: Job, record: InputRecord | None, out: Path) -> bool:
     owner = job.earlier_row["source"] if job.earlier_row else record.source if record else None
     if owner is None:
         return True
-    is_same_path = spelling(owner) == spelling(str(absolute(job.source)))
+    is_same_path = spelling(owner) == spelling(job.full_path)
     if is_same_path or os.path.exists(owner):  # noqa: PTH110
         return (is_same_path or _is_same_file(Path(owner), job.source)) and _is_same_patient(record, job.source)
     if record and record.content:
@@ -115,8 +115,8 @@ def _loop_holding(name: str) -> str | None:
 
 
 def _without_suffix(file: str) -> str:
-    path = PurePosixPath(file)
-    return str(path.parent / image_stem(path.name))
+    folder, slash, name = file.rpartition("/")
+    return folder + slash + image_stem(name)
 
 
 def _folded(name: str) -> str:
