@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from skimage.measure import points_in_poly
 
 from mfseg.data import find_dataset, split
-from mfseg.data.annotations.polygons import filled, run_length_decoded
+from mfseg.data.annotations.coco import run_length_decoded
+from mfseg.data.annotations.polygons import filled
 from mfseg.errors import InputError
 from mfseg.outlines import Outlines
 
@@ -137,7 +138,7 @@ def test_coco_files_for_each_split_and_rival_ones(tmp_path):
 def test_packed_run_lengths():
     # Worked by hand from the format: 5, then 40 as "X1", 3, then 38 as the change -2, then 10 as the change 7.
     expected = np.repeat([False, True, False, True, False], [5, 40, 3, 38, 10]).reshape((8, 12), order="F")
-    assert np.array_equal(Outlines((8, 12), [run_length_decoded("5X13N7", (8, 12), 1)]).class_map(), expected)
+    assert np.array_equal(Outlines((8, 12), [run_length_decoded("5X13N7", (8, 12))]).class_map(), expected)
 
 
 def test_yolo(tmp_path):
@@ -167,3 +168,66 @@ def test_polygons_fill_the_pixel_centres_that_scikit_image_finds_inside(seed, co
     assert np.array_equal(
         Outlines(SHAPE, [outline] if outline else []).class_map(), points_in_poly(centres, ring).reshape(SHAPE)
     )
+
+
+def coco_with_ids(root, image_ids, annotation_ids, outline=BOX, **more):
+    write(root, {f"{number}.png": [] for number in range(len(image_ids))})
+    listed = [{"id": key, "file_name": f"{number}.png"} for number, key in enumerate(image_ids)]
+    annotations = [{"image_id": key, "segmentation": [outline], **more} for key in annotation_ids]
+    (root / "coco.json").write_text(json.dumps({"images": listed, "annotations": annotations}))
+    return find_dataset(root)
+
+
+@pytest.mark.parametrize(
+    ("image_ids", "annotation_ids", "outline", "used"),
+    [
+        ([3, "4"], [3.0, 4], BOX, ["0.png", "1.png"]),
+        ([3, 4], [3, 4], (np.reshape(BOX, (-1, 2)) / [80, 48]).ravel().tolist(), ["0.png", "1.png"]),
+        ([3, 4], [3, 104], BOX, ["0.png"]),
+        ([3, 3, 4], [3, 3, 4], BOX, ["2.png"]),
+    ],
+    ids=["ids of other types", "fractions", "an id of no image", "a repeated id"],
+)
+def test_no_coco_annotation_is_lost(tmp_path, image_ids, annotation_ids, outline, used):
+    dataset = coco_with_ids(tmp_path, image_ids, annotation_ids, outline)
+    assert names(dataset.cases) == used
+    assert all(np.array_equal(dataset.outlines(case).class_map(), box()) for case in dataset.cases)
+    assert bool(dataset.problems) == (len(used) < len(image_ids))
+
+
+def test_a_coco_file_with_scores_has_no_healthy_images_either(tmp_path):
+    with pytest.raises(InputError, match=r"1\.png: was outlined by a model"):
+        coco_with_ids(tmp_path, [1, 2], [1], score=0.9)
+
+
+@pytest.mark.parametrize("row", ["images/a{},masks/a{}", "a{},a{}"])
+def test_a_list_without_suffixes_is_followed(tmp_path, row):
+    pairs = {f"images/a{n}.png": [f"masks/a{(n + 1) % 3}.png"] for n in range(3)}
+    rows = [row.format(n, (n + 1) % 3) for n in range(3)]
+    (write(tmp_path, pairs) / "list.csv").write_text("\n".join(["image,mask", *rows]))
+    assert pairs_of(find_dataset(tmp_path)) == pairs
+
+
+def test_diagnoses_that_are_numbers_are_not_masks_names(tmp_path):
+    pairs = {f"images/{n}.png": [f"masks/{n}.png"] for n in range(5)}
+    rows = [f"{n},{grade}" for n, grade in enumerate([1, 0, 3, 4, 4])]
+    (write(tmp_path, pairs) / "grades.csv").write_text("\n".join(["image,label", *rows]))
+    assert pairs_of(find_dataset(tmp_path)) == pairs
+
+
+def test_a_list_in_a_subfolder_that_contradicts_the_names_stops(tmp_path):
+    (write(tmp_path, CROSSED) / "about").mkdir()
+    (tmp_path / "about/list.csv").write_text("image,mask\nx/a.png,y/b.png\nx/b.png,y/a.png")
+    with pytest.raises(InputError, match=r"row 2.*--annotations 'about/list.csv'"):
+        find_dataset(tmp_path)
+    assert pairs_of(find_dataset(tmp_path, annotations="about/list.csv")) == CROSSED
+
+
+def test_nnunets_ignore_label(tmp_path):
+    save(tmp_path / "imagesTr/a_0000.png", texture(0))
+    save(tmp_path / "labelsTr/a.png", (box() + 2 * box(30)).astype(np.uint8))
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "tumour": 1, "ignore": 2}}))
+    dataset = find_dataset(tmp_path)
+    outlines = dataset.outlines(dataset.cases[0])
+    assert (dataset.class_names, outlines.ignored.top) == (("tumour",), 30)
+    assert np.array_equal(outlines.class_map(), box())

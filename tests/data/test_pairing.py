@@ -245,3 +245,35 @@ def test_the_package_needs_no_torch_and_pairing_loads_little_of_it():
         "import mfseg.cli.inspect, mfseg.data.predictions; assert not {'torch', 'monai', 'mlflow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("copy", ["1 copy 2", "Copy of 1", "backup/1", "old_1"])
+def test_an_old_copy_of_a_mask_is_never_merged_into_it(tmp_path, copy):
+    save(numbered(tmp_path, 3) / f"masks/{copy}.png", box(30))
+    dataset = find_dataset(tmp_path)
+    assert pairs_of(dataset) == {f"images/{n}.png": [f"masks/{n}.png"] for n in range(3)}
+    assert [problem.file for problem in dataset.problems] == [f"masks/{copy}.png"]
+
+
+def test_an_old_copy_does_not_stand_in_for_a_missing_mask(tmp_path):
+    (numbered(tmp_path, 3) / "masks/1.png").rename(tmp_path / "masks/1_old.png")
+    assert list(pairs_of(find_dataset(tmp_path))) == ["images/0.png", "images/2.png"]
+
+
+def test_the_number_of_a_copy_does_not_lead_to_another_image(tmp_path):
+    numbered(tmp_path, 4)
+    for copy in (2, 3):
+        save(tmp_path / f"masks/1 ({copy}).png", box())
+    assert pairs_of(find_dataset(tmp_path)) == {f"images/{n}.png": [f"masks/{n}.png"] for n in range(4)}
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        each("images/{n}.png", "masks - Copy/{n}.png"),
+        each("images/a{n}.png", "masks/a{n}.png") | each("images/a{n} (1).png", "masks/a{n} (1).png"),
+        each("old/{n}.png", "old/{n}_mask.png") | each("young/{n}.png", "young/{n}_mask.png"),
+    ],
+)
+def test_names_that_only_sound_like_copies(tmp_path, pairs):
+    assert pairs_of(find_dataset(write(tmp_path, pairs))) == pairs

@@ -26,10 +26,18 @@ def class_maps(dataset):
     return np.stack([dataset.outlines(case).class_map() for case in dataset.cases])
 
 
+def as_drawn_by_hand(path):
+    segmentation = pydicom.dcmread(path)
+    for segment in segmentation.SegmentSequence:
+        segment.SegmentAlgorithmType = "MANUAL"
+    segmentation.save_as(path)
+
+
 def segmented_loop(root, names):
     drawn = np.stack([box(shape=ODD), np.zeros(ODD), box(20, shape=ODD) + 2 * box(left=4, shape=ODD)]).astype(np.uint8)
     source = dicom(root / "export/IM1", [texture(seed, ODD) for seed in range(3)])
     write_dicom_seg(root / "drawn/7.dcm", pydicom.dcmread(source), drawn, names)
+    as_drawn_by_hand(root / "drawn/7.dcm")
     return drawn
 
 
@@ -54,7 +62,28 @@ def test_each_type_of_segmentation(tmp_path, kind):
     uids = highdicom.UID(), 1, highdicom.UID(), 1
     segments = [_description(1, "cyst")]
     highdicom.seg.Segmentation([source], box()[None], kind, segments, *uids, "a", "b", "1", "2").save_as(tmp_path / "b")
+    as_drawn_by_hand(tmp_path / "b")
     assert np.array_equal(class_maps(find_dataset(tmp_path)), box()[None])
+
+
+def test_an_automatic_segmentation_is_used_only_on_request(tmp_path):
+    source = pydicom.dcmread(dicom(tmp_path / "a.dcm", [texture(0)]))
+    write_dicom_seg(tmp_path / "model.dcm", source, box(20)[None].astype(np.uint8), ["lesion"])
+    with pytest.raises(InputError, match=r"model\.dcm: was drawn by a model.*--masks"):
+        find_dataset(tmp_path)
+    assert np.array_equal(class_maps(find_dataset(tmp_path, masks="model.dcm")), box(20)[None])
+    write_dicom_seg(tmp_path / "person.dcm", source, box()[None].astype(np.uint8), ["lesion"])
+    as_drawn_by_hand(tmp_path / "person.dcm")
+    assert np.array_equal(class_maps(find_dataset(tmp_path)), box()[None])
+
+
+def test_an_image_with_one_of_two_segmentations_unusable_is_left_out(tmp_path):
+    segmented_loop(tmp_path, ["a", "b"])
+    damaged = pydicom.dcmread(tmp_path / "drawn/7.dcm")
+    damaged.PixelData = damaged.PixelData[:10]
+    damaged.save_as(tmp_path / "drawn/8.dcm")
+    with pytest.raises(InputError, match="IM1: has another segmentation that cannot be used"):
+        find_dataset(tmp_path)
 
 
 def test_a_segmentation_beside_a_mask_file_does_not_cost_the_image(tmp_path):
@@ -160,6 +189,7 @@ def test_a_segmentation_along_other_axes_than_its_image_is_refused(tmp_path):
     place = {"ImagePositionPatient": [0, 0, 0], "ImageOrientationPatient": [1, 0, 0, 0, 1, 0], "SliceThickness": 1}
     source = dicom(tmp_path / "a.dcm", [texture(0)], FrameOfReferenceUID="1.2.3", PixelSpacing=[0.5, 0.5], **place)
     write_dicom_seg(tmp_path / "b.dcm", pydicom.dcmread(source), box()[None].astype(np.uint8), ["lesion"])
+    as_drawn_by_hand(tmp_path / "b.dcm")
     assert np.array_equal(class_maps(find_dataset(tmp_path)), box()[None])
     flipped = pydicom.dcmread(tmp_path / "b.dcm")
     flipped.SharedFunctionalGroupsSequence[0].PlaneOrientationSequence[0].ImageOrientationPatient[4] = -1

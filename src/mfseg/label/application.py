@@ -18,7 +18,7 @@ from mfseg.label.fine_tuning import FineTuning
 from mfseg.label.sample_selection import Chooser
 from mfseg.label.served import Served, listed
 from mfseg.label.server import PlainSessions, adapt
-from mfseg.label.studies import Studies, Unknown
+from mfseg.label.studies import FINAL, Studies, Unknown
 from mfseg.label.tasks import SERVER_PID, NextSample, Outlining, Training
 from mfseg.label.uploads import received
 
@@ -58,7 +58,7 @@ class LesionApp(MONAILabelApp):
         return {MODEL: Training(self.tuning, int(self.conf.get("threads", 0)) or None)}
 
     def init_strategies(self) -> dict[str, NextSample]:
-        """Viewers select the first. In scripts/simulate_labelling.py, going by doubt did no better than chance."""
+        """The ways to choose the next image. Viewers select the first, and `least_sure` did no better in trials."""
         chooser = Chooser(self.served.studies)
         return {
             "random": NextSample("Any image that is no copy of a labelled one", chooser),
@@ -74,7 +74,8 @@ class LesionApp(MONAILabelApp):
                     logger.warning("%s", error)
                     return {"error": str(error)}
 
-            # It would share the images out among GPUs, and divide by zero.
+            _refuse_final(request.get("label_tag"))
+            # MONAI Label would otherwise share the images out among GPUs, and divide by zero where there are none.
             return BatchInferTask()(request | {"multi_gpu": False, "max_workers": 1}, datastore, attempt)
 
         return outline_all
@@ -83,9 +84,11 @@ class LesionApp(MONAILabelApp):
         return PlainSessions(str(self.served.studies.scratch / "sessions"), settings.MONAI_LABEL_SESSION_EXPIRY)
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
-        """MONAI Label's own takes `image` for any path that exists."""
+        """Outline a listed or uploaded image. MONAI Label's own method would open any path that it was sent."""
         task, studies = _named(self._infers, "model", request.get("model")), self.served.studies
         image, tag = request.get("image"), request.get("label_tag", "original")
+        if request.get("save_label"):
+            _refuse_final(tag)
         if isinstance(image, str) and image.startswith(str(studies.scratch)):
             upload = Path(os.path.realpath(image))
             if not upload.is_relative_to(studies.scratch):
@@ -109,12 +112,18 @@ class LesionApp(MONAILabelApp):
         return _named(self._trainers, "model", name)
 
     def on_save_label(self, image_id: str, label_id: str) -> dict[str, Any]:
-        """Added to the answer."""
+        """What to add to the answer to a submitted label."""
         return {"warnings": self.datastore().latest_warnings}
 
     def bundle_path(self, model: str) -> str:
-        """MONAI Label puts this on the path of the process that it starts; given nothing, it takes the request's."""
+        """The folder that a training process may import from. Without this, a request could choose that folder."""
         return self.app_dir
+
+
+def _refuse_final(tag: Any) -> None:
+    """Final labels are trained on and scored against, so only a person may submit one."""
+    if getattr(tag, "value", tag) == FINAL:
+        raise MfsegError(f"a model's outline is never saved under the tag {FINAL}; choose another, such as original")
 
 
 def _named(tasks: dict[str, Any], kind: str, name: Any) -> Any:

@@ -1,8 +1,10 @@
 """From a label as a client sends it to class maps that lie on the image."""
 
 import json
+import re
 import tempfile
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,12 @@ from mfseg.data.survey import examine
 from mfseg.errors import InputError
 from mfseg.outlines import Outlines
 from mfseg.reading import Scan
+from mfseg.reading.formats import format_of
 from mfseg.reading.scan import check_size_at_once
 from mfseg.storage.results_folder import grey_step
 from mfseg.writing.nifti import write_nifti
+
+HELPER_SEGMENTS = ("background", "foreground_scribbles", "background_scribbles")
 
 
 def read_correction(
@@ -38,20 +43,45 @@ def read_correction(
         raise InputError(path, notes[-1])
     if len(found.frames) != len(scan):
         raise InputError(path, f"has 1 frame and its image has {len(scan)}")
-    values = {region.value for layers in found.frames.values() for layer in layers for region in layer.regions}
-    labels = {value: _class_of(value, classes, segments, path) for value in values}
+    layers = [layer for frame in found.frames.values() for layer in frame]
+    # Slicer's own file says which value each segment has, and that is not its place once one has been deleted.
+    names = _names_in_header(path) or _segment_names(segments)
+    labels = {region.value: _class_of(region.value, classes, names, path) for one in layers for region in one.regions}
     legend = Legend(Meaning.CLASSES, tuple(classes), labels)
     return np.stack([legend.outlines(layers, scan.shape).class_map() for layers in found.frames.values()]), notes
 
 
-def _class_of(value: int, classes: Sequence[str], segments: Any, path: Path) -> int:
+def _names_in_header(path: Path) -> dict[int, Any]:
+    """The name of each value in a `.seg.nrrd`, exactly as it was typed; none for any other file."""
+    if format_of(path) != "nrrd":
+        return {}
+    with path.open("rb") as file:
+        header = b"".join(takewhile(bytes.strip, file)).decode(errors="replace")
+    names = dict(re.findall(r"^Segment(\d+)_Name:=(.*?)\r?$", header, re.MULTILINE))
+    values = dict(re.findall(r"^Segment(\d+)_LabelValue:=(\d+)", header, re.MULTILINE))
+    # Segments in several layers are merged by the reader, which numbers them in order.
+    is_layered = not values or re.search(r"^Segment\d+_Layer:=[1-9]", header, re.MULTILINE)
+    return {int(key) + 1 if is_layered else int(values.get(key, 0)): name for key, name in names.items()}
+
+
+def _segment_names(segments: Any) -> dict[int, Any]:
+    """The name of each value, from the list that a client sends with its label."""
+    listed = [one for one in segments if isinstance(one, dict)] if isinstance(segments, list) else []
+    # OHIF gives each segment's value. Slicer numbers them in order, whatever its `idx` says.
+    values = [one.get("segmentIndex", one.get("index", place)) for place, one in enumerate(listed, 1)]
+    return {value: one.get("name") for value, one in zip(values, listed, strict=True) if isinstance(value, int)}
+
+
+def _class_of(value: int, classes: Sequence[str], names: dict[int, Any], path: Path) -> int:
+    """The class of a label's value, or 0 for one of the segments that Slicer's module keeps for itself."""
+    if names.get(value) in HELPER_SEGMENTS and names[value] not in classes:
+        return 0
     if len(classes) == 1:
         return 1
-    named = [one for one in segments if isinstance(one, dict)] if isinstance(segments, list) else []
-    for place, segment in enumerate(named, 1):
-        # OHIF gives each segment's value. Slicer numbers them in order, whatever its `idx` says.
-        if segment.get("index", place) == value:
-            return _class_named(segment.get("name"), classes, path)
+    if value in names:
+        return _class_named(names[value], classes, path)
+    if names:
+        raise InputError(path, f"has the value {value_text(value)}, which none of its segments has")
     for step in (1, grey_step(len(classes))):
         if value in range(step, step * len(classes) + 1, step):
             return value // step
@@ -65,7 +95,7 @@ def _class_named(name: Any, classes: Sequence[str], path: Path) -> int:
 
 
 def _from_buffer(path: Path, scan: Scan) -> np.ndarray:
-    """OHIF sends bare voxels, row by row, of one or two bytes."""
+    """The class maps in the bare voxels that OHIF sends, row by row, of one or two bytes each."""
     shape = (len(scan), *scan.shape)
     width, rest = divmod(path.stat().st_size, int(np.prod(shape)))
     if rest or width not in (1, 2):
@@ -74,7 +104,7 @@ def _from_buffer(path: Path, scan: Scan) -> np.ndarray:
 
 
 def _from_polygons(path: Path, scan: Scan, classes: Sequence[str]) -> np.ndarray:
-    """The form in which CVAT gets an outline."""
+    """The class maps of polygons, in the form in which the server gives an outline to CVAT."""
     class_maps = np.zeros((len(scan), *scan.shape), np.uint8)
     try:
         for entry in json.loads(path.read_bytes())["annotations"]:

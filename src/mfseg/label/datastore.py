@@ -22,14 +22,15 @@ from mfseg.label.volumes import write_view
 from mfseg.reading import open_scan, read
 from mfseg.reading.folders import image_stem
 from mfseg.reading.formats import format_of
-from mfseg.storage.files import replacing, spelling, write_json
+from mfseg.storage.files import file_digest, replacing, spelling, write_json
 from mfseg.writing.nifti import write_nifti
 
 Info = dict[str, Any]
+MOST_NAME_CHARACTERS = 50
 
 
 class StudiesDatastore(Datastore):
-    """A label has its image's id."""
+    """MONAI Label's view of the images and their labels. A label has the same id as its image."""
 
     def __init__(self, served: Served) -> None:
         self.served, self.studies = served, served.studies
@@ -92,14 +93,19 @@ class StudiesDatastore(Datastore):
         return io.BytesIO(Path(self.get_image_uri(image_id)).read_bytes())
 
     def get_image_uri(self, image_id: str) -> str:
-        """The file for a viewer to open."""
+        """The path of a copy of the image that a viewer shows as the model sees it."""
         path = self.studies.path_of(image_id)
         folder = self.studies.scratch / _key(f"{path} {path.stat().st_mtime_ns}")
         return str(next(folder.glob("[!.]*"), None) or write_view(folder, open_scan(path), spelling(path.name)))
 
     def get_image_info(self, image_id: str) -> Info:
         image_id, view = self.studies.identify(image_id), Path(self.get_image_uri(image_id))
-        return self._info(f"image/{image_id}") | {"name": view.name, "path": spelling(str(view))}
+        digest = file_digest(view)
+        # Slicer on another machine keeps all downloads in one folder, by name. It reuses a file that has the name, and
+        # stacks files whose names differ only in a number.
+        name = f"{image_stem(view.name)[:MOST_NAME_CHARACTERS]}-{_key(image_id + digest)[:16]}{_suffix(view)}"
+        facts = {"name": name, "path": spelling(str(view)), "checksum": f"SHA256:{digest}"}
+        return self._info(f"image/{image_id}") | facts
 
     def update_image_info(self, image_id: str, info: Info) -> None:
         self._update(f"image/{self.studies.identify(image_id)}", info)
@@ -145,7 +151,7 @@ class StudiesDatastore(Datastore):
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Info) -> str:
         image_id, tag, sent = self.studies.identify(image_id), _checked(label_tag), Path(label_filename)
-        # Before it is even checked: one that is refused was still somebody's work.
+        # The label is kept before it is checked, since one that is refused was still somebody's work.
         self._keep(image_id, tag, sent)
         scan = open_scan(self.studies.path_of(image_id))
         with received(sent, f"the label of {image_id}"):

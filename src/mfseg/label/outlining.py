@@ -26,7 +26,7 @@ def numbered(classes: Sequence[str]) -> dict[str, int]:
 def outline(
     segmenter: Segmenter, image: Path, request: Mapping[str, Any], folder: Path
 ) -> tuple[Path | None, dict[str, Any]]:
-    """A mask file in `folder`, unless only polygons are asked for, and what goes with it."""
+    """Outline an image. Returns a mask file in `folder`, unless only polygons are asked for, and the JSON answer."""
     only_polygons = request.get("output") == "json"
     suffix = _choice(request, "result_extension", MASK_SUFFIXES)
     dtype = np.dtype(_choice(request, "result_dtype", MASK_TYPES))

@@ -37,7 +37,7 @@ class Served:
         return self._load(model) if (model := self.model) else None
 
     def begin(self, model: str | None, network: str | None = None, classes: str | None = None) -> None:
-        """Take the user's options. Those of the last start, or none, carry on where it ended."""
+        """Apply the user's options. With the same options as last time, or none, the last model stays in service."""
         state = self._state()
         if network not in (None, *NETWORKS):
             raise MfsegError(f"there is no network {network!r}; there are {' and '.join(NETWORKS)}")
@@ -65,5 +65,5 @@ class Served:
 
 
 def listed(text: str | None) -> list[str]:
-    """An option that is a list with commas."""
+    """The different items of an option that is a list with commas."""
     return list(dict.fromkeys(word.strip() for word in (text or "").split(",") if word.strip()))

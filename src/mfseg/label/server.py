@@ -1,4 +1,4 @@
-"""What is changed in MONAI Label's web server. The app does it as it starts, so it holds whoever launches it."""
+"""Our changes to MONAI Label's web server. The app makes them as it starts, so they hold however it is launched."""
 
 import re
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ def stop_training() -> Any:
 
 
 class PlainSessions(Sessions):
-    """MONAI Label's own take an id for a path, and unpack archives wherever their entries point."""
+    """Sessions that stay in their folder. MONAI Label's own use an id as a path, and unpack archives anywhere."""
 
     def get_session(self, session_id: str, update_ts: bool = True, fetch_cache: bool = True) -> Any:
         is_plain = re.fullmatch(r"[0-9a-f-]{36}", session_id)
@@ -55,7 +55,7 @@ class PlainSessions(Sessions):
 def adapt(hosts: Iterable[str], origins: Iterable[str]) -> None:
     from monailabel.app import app
 
-    # It was built for the start-up event, and is built again for the first request.
+    # The stack was built for the start-up event. Clearing it has it built again, with the guard.
     app.middleware_stack = None
     app.add_middleware(Guard, hosts=hosts, origins=origins, prefix=settings.MONAI_LABEL_API_STR)
     for refusal in REFUSALS:

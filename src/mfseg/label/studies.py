@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from mfseg.data.annotations.model_outlines import FINAL, LABEL_STATE, LABELS
 from mfseg.data.annotations.pairing import without_masks
 from mfseg.data.file_names import fold
 from mfseg.data.masks.values import mask_likeness
@@ -25,7 +26,6 @@ from mfseg.storage.results_folder import without_results
 
 logger = logging.getLogger(__name__)
 
-LABELS, STATE, FINAL = "labels", ".mfseg-label", "final"
 # MONAI Label counts the images for every outline, so a listing is reused for this many times as long as it took.
 LISTING_LIFE, LEAST_LISTING_SECONDS = 50, 2
 
@@ -41,7 +41,7 @@ class Studies:
         self.root = Path(folder).resolve()
         if not self.root.is_dir():
             raise InputError(folder, "no such folder")
-        self.state = self.root / STATE
+        self.state = self.root / LABEL_STATE
         self.scratch = self.state / "scratch"
         self.scratch.mkdir(parents=True, exist_ok=True)
         self._server_lock = FileLock(self.state / "server.lock", is_singleton=True, thread_local=False)
@@ -65,7 +65,7 @@ class Studies:
         return self._images
 
     def labels(self) -> dict[str, dict[str, Path]]:
-        """By tag, then by image id."""
+        """The label files, by tag and then by image id."""
         self.images()
         return self._labels
 
@@ -73,7 +73,7 @@ class Studies:
         return self.labels().get(FINAL, {})
 
     def label_files(self, image_id: str, tag: str) -> list[Path]:
-        """What is on disk now. Labels that the user has put there may be in any format."""
+        """The image's label files that are on disk now. Those that the user has put there may be in any format."""
         stem = self.root / LABELS / tag / image_id
         found = stem.parent.glob(f"{glob.escape(stem.name)}.*")
         return [path for path in found if image_stem(path.name) == stem.name and path.is_file() and self.holds(path)]
@@ -162,7 +162,7 @@ def read_state(path: Path, default: Any) -> Any:
 
 
 def _is_no_scan(path: Path, is_called_mask: bool) -> bool:
-    """A mask, or DICOM such as a report. A damaged file stays listed, so that opening it says why."""
+    """Whether the file is a mask, or DICOM with no picture. A damaged file is not, so that opening it says why."""
     if is_called_mask and mask_likeness(path):
         return True
     try:
@@ -186,5 +186,5 @@ def _new_ids(files: list[str], ids: dict[str, str]) -> dict[str, str]:
 
 
 def _is_id(name: str) -> bool:
-    """Labels are filed under their image's id, so it must stay inside a folder."""
+    """Whether `name` is safe as an id. Labels are filed under it, so it must not lead out of a folder."""
     return "\0" not in name and all(part and part[0] != "." for part in name.split("/"))

@@ -60,11 +60,11 @@ class Training(TrainTask):
         self.tuning, self.threads = tuning, threads
 
     def config(self) -> dict[str, int]:
-        """0 leaves the choice to the bundle."""
+        """The options that a viewer offers. Their default of 0 leaves the choice to the bundle."""
         return dict.fromkeys(TRAINING_OPTIONS, 0)
 
     def stats(self) -> dict[str, Any]:
-        """With the keys that Slicer's two progress bars read."""
+        """The served model and the trainings so far, with the keys that Slicer's two progress bars read."""
         history, model = self.tuning.history(), self.tuning.served.model
         stats: dict[str, Any] = {"model": model and spelling(model), "trainings": history}
         for entry in history:
@@ -90,7 +90,7 @@ def training_options(request: Request) -> dict[str, int]:
 
 
 def _stop_after(server: int) -> None:
-    """A server that is killed cannot stop its training, and no later one could."""
+    """Interrupt this training when the server's process ends, since a killed server cannot do that itself."""
     with suppress(psutil.NoSuchProcess):
         psutil.Process(server).wait()
     _thread.interrupt_main()

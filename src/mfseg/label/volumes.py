@@ -64,14 +64,14 @@ def _is_shown_alike(scan: Scan) -> bool:
 
 
 def _stacked(frames: Iterable[np.ndarray]) -> np.ndarray:
-    """With no colour axis if all of it is grey, since Slicer's editor wants that."""
+    """The frames as one array. It has no colour axis if they are all grey, as Slicer's editor needs."""
     planes = [frame[..., :1].copy() if (frame == frame[..., :1]).all() else frame for frame in map(np.asarray, frames)]
     stack = np.stack(np.broadcast_arrays(*planes))
     return stack[..., 0] if stack.shape[3] == 1 else stack
 
 
 def _write_nrrd(path: Path, scan: Scan, voxels: np.ndarray) -> None:
-    """F x H x W (x 3) `voxels`, placed as `write_nifti` places them. Raw, as OHIF asks."""
+    """Write F x H x W (x 3) `voxels`, placed as `write_nifti` places them. They are not compressed, for OHIF."""
     affine = LPS_TO_RAS @ affine_of(scan)
     colours = voxels.ndim - 3
     header = {

@@ -1,1 +1,1 @@
-"""Which annotations belong to which image: one reader for each format, chosen in `formats`."""
+"""Finding which annotations belong to which image. Each format has a reader, and `formats.FORMATS` lists them."""

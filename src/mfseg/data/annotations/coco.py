@@ -1,6 +1,6 @@
-"""The layout of COCO annotation files."""
+"""COCO annotation files, with polygons or run lengths."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,88 +8,123 @@ from typing import Any
 
 import numpy as np
 
-from mfseg.data.annotations.lists import locate, without_mask
-from mfseg.data.annotations.polygons import filled, run_length_decoded
-from mfseg.data.csv_tables import Paths
+from mfseg.data.annotations.drawings import Entry, Shape, Size, drawn_layout, parsing
+from mfseg.data.annotations.inventory import Inventory
+from mfseg.data.annotations.polygons import from_runs, polygon
+from mfseg.data.csv_tables import group_key
 from mfseg.data.file_names import part_named
-from mfseg.data.masks.alignment import OtherShape, size_text
 from mfseg.data.problems import Kind, Problem, relative_name, some
-from mfseg.data.samples import Drawing, Layout, Sample
-from mfseg.errors import InputError
+from mfseg.data.samples import Layout
 from mfseg.outlines import Outline
 
-_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+WRITTEN_BY_PREDICT = "Lesions outlined by mfseg"
 
 
-def is_coco(content: Any) -> bool:
+def find(inventory: Inventory) -> list[Path]:
+    return inventory.json_files(_is_coco)
+
+
+def read(inventory: Inventory, files: list[Path]) -> Layout:
+    root = inventory.root
+    entries, problems = [], []
+    classes: list[str] = []
+    for source in files:
+        content = inventory.content(source)
+        with parsing(source, "COCO"):
+            categories = sorted(content.get("categories", ()), key=lambda category: str(category["id"]).zfill(20))
+            names = {_id(category["id"]): str(category["name"]) for category in categories}
+            own, strays = _entries(source, content, names, inventory.is_checked)
+        entries += own
+        classes += names.values()
+        if strays:
+            cause = f"has annotations of images that it does not list, with the ids {some(strays)}"
+            problems.append(Problem(Kind.UNPAIRED, relative_name(source, root), cause, left_out=True))
+    description = f"COCO annotations in {some(relative_name(source, root) for source in files)}"
+    layout = drawn_layout(inventory, description, entries, classes)
+    layout.problems[:0] = problems
+    return layout
+
+
+def _is_coco(content: Any) -> bool:
     return isinstance(content, dict) and all(isinstance(content.get(key), list) for key in ("images", "annotations"))
 
 
-def coco_layout(root: Path, contents: dict[Path, Any], files: Sequence[Path]) -> Layout:
-    paths = Paths(root, files)
-    samples: dict[Path, Sample] = {}
-    problems: list[Problem] = []
-    # Files may number the same categories differently, so classes go by name.
-    labels: dict[str, int] = {}
-    for source, content in contents.items():
-        try:
-            entries = _entries(content, labels)
-        except _MALFORMED as error:
-            raise InputError(source, f"is not valid COCO: {type(error).__name__}: {error}") from error
-        for name, size, lesions in entries:
-            try:
-                image = locate(name, source, root, paths)
-            except InputError as error:
-                problems.append(Problem.of(Kind.UNPAIRED, error, root))
-                continue
-            if image in samples:
-                raise InputError(
-                    root,
-                    f"{relative_name(image, root)} is annotated in "
-                    f"{relative_name(samples[image].sources[0].path, root)} and again in "
-                    f"{relative_name(source, root)}. Choose one file with --annotations",
-                )
-            drawing = Drawing(source, partial(_draw, source, name, size, lesions))
-            samples[image] = Sample(image, [drawing], part=part_named(source.stem))
-    spare = [without_mask(path, root) for path in files if path not in samples]
-    return Layout(
-        f"COCO annotations in {some(relative_name(source, root) for source in contents)}",
-        list(samples.values()),
-        list(dict.fromkeys([*samples, *files])),
-        problems + spare,
-        {label: name for name, label in labels.items()},
-    )
+def _id(value: Any) -> str:
+    """One key for 3, "3" and the 3.0 that a table with gaps makes of it."""
+    return group_key(str(value))
 
 
-def _entries(content: Any, labels: dict[str, int]) -> list[tuple[str, tuple[int, int], list[tuple[int, Any]]]]:
-    names = {category["id"]: str(category["name"]) for category in content.get("categories", ())}
-    used = sorted({annotation.get("category_id", 1) for annotation in content["annotations"]})
-    label_of = {number: labels.setdefault(names.get(number, f"class {number}"), len(labels) + 1) for number in used}
-    lesions = defaultdict(list)
+def _entries(source: Path, content: Any, names: dict[str, str], is_checked: bool) -> tuple[list[Entry], list[str]]:
+    """An entry for each image, and the image ids that annotations have and no image has."""
+    shapes = defaultdict(list)
     for annotation in content["annotations"]:
-        label = label_of[annotation.get("category_id", 1)]
-        lesions[str(annotation["image_id"])].append((label, annotation.get("segmentation")))
-    return [
-        (str(image["file_name"]), (int(image.get("height", 0)), int(image.get("width", 0))), lesions[str(image["id"])])
-        for image in content["images"]
-    ]
+        category = _id(annotation.get("category_id", 1))
+        draw = partial(_outline, annotation.get("segmentation"))
+        shape = Shape(names.get(category, f"class {category}"), draw, is_by_model=has_model_score(annotation))
+        shapes[_id(annotation["image_id"])].append(shape)
+    uses = Counter(_id(image["id"]) for image in content["images"])
+    strays = [key for key in shapes if key not in uses]
+    # A model's file says nothing true about the images on which it found nothing, either.
+    is_predicted = WRITTEN_BY_PREDICT in str(content.get("info")) or (
+        bool(shapes) and all(shape.is_by_model for own in shapes.values() for shape in own)
+    )
+    entries = []
+    for image in content["images"]:
+        key, size = _id(image["id"]), (int(image.get("height") or 0), int(image.get("width") or 0))
+        entry = Entry(source, [str(image["file_name"])], shapes.get(key, []), size, part=part_named(source.stem))
+        if WRITTEN_BY_PREDICT in str(content.get("info")):
+            entry.frame = int(image.get("frame", 0))
+        if is_predicted and not is_checked:
+            entry.fault = "was outlined by a model; if a person has checked the file, name it with --masks"
+        elif uses[key] > 1:
+            entry.fault = f"shares the id {key} with another image, so its annotations are unknown"
+        elif strays and not entry.shapes:
+            entry.fault = "has no annotation, but may own one of those whose image id is wrong"
+        entries.append(entry)
+    return entries, strays
 
 
-def _draw(
-    source: Path, name: str, size: tuple[int, int], lesions: list[tuple[int, Any]], shape: tuple[int, int]
-) -> list[Outline]:
-    if all(size) and size != shape:
-        raise OtherShape(source, f"says that {name} is {size_text(size)}, and it is {size_text(shape)}")
-    try:
-        return [outline for label, segmentation in lesions if (outline := _outline(segmentation, shape, label))]
-    except _MALFORMED as error:
-        raise InputError(source, f"an annotation of {name} is unusable: {error}") from error
+def has_model_score(annotation: dict[str, Any]) -> bool:
+    """Whether an annotation has a confidence. Some editors give a score of 1 to what is drawn by hand."""
+    return isinstance(score := annotation.get("score"), float) and 0 < score < 1
 
 
-def _outline(segmentation: Any, shape: tuple[int, int], label: int) -> Outline | None:
+def _outline(segmentation: Any, size: Size) -> Outline | None:
     if not segmentation:
         raise ValueError("it has a box and no outline")
     if isinstance(segmentation, dict):
-        return run_length_decoded(segmentation["counts"], shape, label)
-    rings = segmentation if isinstance(segmentation[0], list) else [segmentation]
-    return filled([np.array(ring, float).reshape(-1, 2) for ring in rings], shape, label)
+        if tuple(segmentation.get("size", size)) != size:
+            raise ValueError(f"its run lengths are for the size {segmentation['size']}, as height and width")
+        return run_length_decoded(segmentation["counts"], size)
+    listed = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    rings = [np.array(ring, float).reshape(-1, 2) for ring in listed]
+    # A list of (x, y) pairs is one ring, and not many rings of one point.
+    rings = [np.concatenate(rings)] if all(len(ring) == 1 for ring in rings) else rings
+    points = np.concatenate(rings)
+    are_fractions = ((points >= 0) & (points <= 1)).all() and (points != points.round()).any()
+    return polygon([ring * size[::-1] for ring in rings] if are_fractions else rings, size)
+
+
+def run_length_decoded(counts: Sequence[int] | str, size: Size) -> Outline | None:
+    """COCO's runs go down the columns, starting with background."""
+    runs = _unpacked(counts) if isinstance(counts, str) else list(counts)
+    return Outline.around(np.ascontiguousarray(from_runs(runs, size[::-1]).T))
+
+
+def _unpacked(text: str) -> list[int]:
+    """The run lengths in COCO's compressed text.
+
+    Each character holds five bits of a signed number, lowest first, and a sixth bit that says whether more follow.
+    From the fourth run on, the number is the difference from the run before last.
+    """
+    runs: list[int] = []
+    number = shift = 0
+    for character in text:
+        bits = ord(character) - 48
+        number |= (bits & 31) << shift
+        shift += 5
+        if not bits & 32:
+            number -= (bits & 16) << (shift - 4)
+            runs.append(number + (runs[-2] if len(runs) > 2 else 0))
+            number = shift = 0
+    return runs

@@ -1,16 +1,18 @@
-"""The layout of a folder of image files and mask files, from their names and, failing that, their content."""
+"""Image files and mask files, told apart and paired by their names or, failing that, by their content."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 
+from mfseg.data.annotations.inventory import Inventory, chosen, names_of, unused, without_mask
 from mfseg.data.annotations.matching import Match, match
 from mfseg.data.annotations.pairing import called_masks, others
-from mfseg.data.file_names import Name, Words, fold, says_preview
+from mfseg.data.annotations.versions import current_masks, numbered_copies
+from mfseg.data.file_names import Name, Words, says_preview
 from mfseg.data.masks.values import mask_likeness
 from mfseg.data.options import DataOptions
-from mfseg.data.problems import Kind, Problem, relative_name, some
+from mfseg.data.problems import Kind, Problem, some
 from mfseg.data.samples import Layout, MaskFile, Sample
 from mfseg.errors import InputError
 from mfseg.reading import NotAnImage, open_scan
@@ -20,12 +22,20 @@ from mfseg.reading.threads import in_threads
 WIDESPREAD = 0.1
 _RATERS = {"rater", "reader", "observer", "annotator", "expert", "manual", "doctor", "radiologist", "v", "version"}
 _CLASSES = {"class", "cls", "category"}
+_LABEL_STUDIO_TASK = re.compile(r"task-(\d+)-annotation-\d+-by-")
 
 
-def folder_layout(root: Path, paths: Sequence[Path], options: DataOptions) -> Layout:
-    images, masks = _roles_by_name(root, names_of(root, paths), options)
+def find(inventory: Inventory) -> list[Path]:
+    """All the pictures, unless the user has pointed to annotations of another kind."""
+    return [] if inventory.options.get("annotations") or inventory.is_checked else inventory.pictures
+
+
+def read(inventory: Inventory, files: list[Path]) -> Layout:
+    options = inventory.options
+    images, masks = _roles_by_name(inventory.root, names_of(inventory.root, files), options)
     # Label tools save the mask drawn over its picture as well, as in `label_viz.png`.
-    masks = [mask for mask in masks if not says_preview(mask.stem) or mask_likeness(mask.path)]
+    previews = [mask for mask in masks if says_preview(mask.stem) and not mask_likeness(mask.path)]
+    masks = others(masks, previews)
     matches = match(images, masks)
     if not options.get("images"):
         spare = others(images, [found.images[0] for found in matches.values() if len(found.images) == 1])
@@ -35,14 +45,49 @@ def folder_layout(root: Path, paths: Sequence[Path], options: DataOptions) -> La
             images = others(images, [*unnamed, *reports])
             masks += [] if options.get("masks") else unnamed
             matches = match(images, masks)
+    layout = paired(inventory, images, masks, matches=matches)
+    layout.problems += unused(inventory.root, [preview.path for preview in previews], "previews of masks")
+    return layout
+
+
+def paired(
+    inventory: Inventory,
+    images: Sequence[Name],
+    masks: Sequence[Name],
+    are_pixels: bool = True,
+    matches: dict[Name, Match] | None = None,
+) -> Layout:
+    """The layout of files that are known to be images and masks. `matches` saves the work of matching them again.
+
+    The masks may also be files of shapes, which do not hold pixels.
+    """
+    root, options = inventory.root, inventory.options
+    by_task, copies = _named_by_task(masks), numbered_copies(images, masks)
+    masks = others(masks, by_task)
+    if matches is None or copies or any(_LABEL_STUDIO_TASK.match(mask.text) for mask in matches):
+        matches = match(images, others(masks, list(copies)))
+        matches |= {copy: matches[original] for copy, original in copies.items() if original in matches}
     owned, problems = owners(root, images, masks, matches)
-    sets = _MaskSets(root, owned, matches, options.get("mask_values"))
+    owned, dropped = current_masks(root, owned, bool(options.get("masks")), are_pixels)
+    advice = "Their numbers are those of tasks, and not of images. Export the project as JSON, which names each image"
+    problems[:0] = unused(root, [mask.path for mask in by_task], "brush masks from Label Studio", advice) + dropped
+    sets = _MaskSets(root, owned, matches, options.get("mask_values"), "--masks" if are_pixels else "--annotations")
     samples = [Sample(image.path, list(sets.files(image, problems))) for image in owned]
     return Layout("image files and mask files", samples, [image.path for image in images], problems, sets.class_names)
 
 
+def _named_by_task(masks: Sequence[Name]) -> list[Name]:
+    """Label Studio's brush masks, whose names say nothing of their images, but for those in a folder per case."""
+    tasks = {mask: found[1] for mask in masks if (found := _LABEL_STUDIO_TASK.match(mask.text))}
+    in_folder = defaultdict(set)
+    for mask, task in tasks.items():
+        in_folder[mask.parts[:-1]].add(task)
+        mask.stem, mask.identity = ("mask",), ()
+    return [mask for mask in tasks if len(in_folder[mask.parts[:-1]]) > 1 or not mask.place]
+
+
 def _roles_by_name(root: Path, names: list[Name], options: DataOptions) -> tuple[list[Name], list[Name]]:
-    """The images and the masks."""
+    """The images and the masks, going by the options and by words such as "mask" in their paths."""
     image_pattern, mask_pattern = options.get("images"), options.get("masks")
     masks = chosen(root, names, mask_pattern, "--masks") if mask_pattern else called_masks(names)
     if not image_pattern:
@@ -58,21 +103,6 @@ def _roles_by_name(root: Path, names: list[Name], options: DataOptions) -> tuple
         for name in group:
             name.place = tuple(folder for folder in name.place if folder not in shared)
     return images, others(masks, images)
-
-
-def names_of(root: Path, paths: Sequence[Path]) -> list[Name]:
-    return [Name(path, path.parts[len(root.parts) :]) for path in paths]
-
-
-def chosen(root: Path, names: Sequence[Name], pattern: str, option: str) -> list[Name]:
-    """The files in the folder `pattern`, or whose path or any run of its parts fits it."""
-    inside = Path(pattern).absolute()
-    text = relative_name(inside, root) if inside.is_relative_to(root) and not (root / pattern).is_dir() else pattern
-    text = fold(relative_name(root / text.replace("\\", "/"), root)).replace("[", "[[]")
-    found = [name for name in names if fnmatchcase(f"/{fold('/'.join(name.parts))}/", f"*/{text}/*")]
-    if not found:
-        raise InputError(root, f"{option} {pattern!r} fits none of the {len(names)} image files in this folder")
-    return found
 
 
 def owners(
@@ -97,7 +127,7 @@ def owners(
             owned[matches[mask].images[0]].append(mask)
         else:
             problems.append(Problem(Kind.UNPAIRED, _path(mask), "is a mask with no image", left_out=True))
-    problems += [Problem(Kind.UNPAIRED, _path(image), "has no mask", True) for image in images if not owned[image]]
+    problems += [without_mask(image.path, root) for image in images if not owned[image]]
     return {image: found for image, found in owned.items() if found}, problems
 
 
@@ -155,10 +185,15 @@ def _pattern(name: Name, rival: Name) -> str:
 
 
 class _MaskSets:
-    """Masks of one image that are named differently: more lesions, other classes, or another person's opinion."""
+    """Decides what differently named masks of one image are: more lesions, other classes, or a second opinion."""
 
     def __init__(
-        self, root: Path, owned: dict[Name, list[Name]], matches: dict[Name, Match], mask_values: str | None
+        self,
+        root: Path,
+        owned: dict[Name, list[Name]],
+        matches: dict[Name, Match],
+        mask_values: str | None,
+        option: str,
     ) -> None:
         self._owned = owned
         self._merge = mask_values is not None
@@ -173,7 +208,7 @@ class _MaskSets:
             raise InputError(
                 root,
                 f"{len(rivals)} images have masks from more than one set, such as {some(map(_path, rivals[0]))}. "
-                f"Choose one set with --masks, as in --masks '{_pattern(*rivals[0][:2])}', make each set a class "
+                f"Choose one set with {option}, as in {option} '{_pattern(*rivals[0][:2])}', make each set a class "
                 "with --mask-values classes, or use all as lesions with --mask-values binary",
             )
 
@@ -189,7 +224,10 @@ class _MaskSets:
         return files
 
     def _rivals(self, image: Name) -> list[Name]:
-        """One mask from each set. `a_mask_extra` beside `a_mask` is no rival, nor is a name that never recurs."""
+        """One of the image's masks from each competing set.
+
+        `a_mask_extra` does not compete with `a_mask`, and nor does a mask whose wording no other image's mask has.
+        """
         by_set = {self._set_of[mask]: mask for mask in self._owned[image]}
         by_folder: dict[Words, list[Name]] = defaultdict(list)
         for (folder, words), mask in by_set.items():
@@ -207,7 +245,7 @@ class _MaskSets:
 
 
 def _set_of(mask: Name, image: Name, rest: Words) -> tuple[Words, Words]:
-    """The words in a mask's folders, and in its name, that its image does not account for. Counting is left out."""
+    """The words in a mask's folders, and in its name, that its image's path lacks, less those that count lesions."""
     known = {word for words in (*image.folders, image.stem) for word in words}
     own = [words for words in mask.folders if words not in image.folders and words != image.stem]
     folder = tuple(word for words in own for word in words if word not in known or not set(image.stem) <= set(words))

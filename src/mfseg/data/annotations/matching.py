@@ -1,4 +1,4 @@
-"""Given which files are images and which are masks, which image each mask belongs to.
+"""Finding the image that each mask belongs to, by their names.
 
 Masks that are named alike are read alike: the part of the name, or the folder, that leads to the most images is
 used for all of them. So `7_manual1` is not given to image 1 when image 7 is missing.
@@ -30,7 +30,7 @@ Reading = Callable[[Name], Match]
 
 
 def match(images: Sequence[Name], masks: Sequence[Name]) -> dict[Name, Match]:
-    """Only masks that fit at least one image are in the result."""
+    """The images that each mask fits. A mask that fits none is not in the result."""
     index = _Index(images, masks)
     alike = defaultdict(list)
     for mask in masks:
@@ -43,6 +43,8 @@ def match(images: Sequence[Name], masks: Sequence[Name]) -> dict[Name, Match]:
 
 
 def _best_reading(index: "_Index", voters: Sequence[Name]) -> Reading:
+    """The way of reading these masks' names that leads them to the most different images."""
+
     def reach(reading: Reading) -> int:
         return len({images[0] for mask in voters if (images := reading(mask).images)})
 
@@ -123,13 +125,13 @@ class _Index:
         return Match(self._called(words[start:end], mask, mask.place, rest), rest)
 
     def by_folder_name(self, level: int, mask: Name) -> Match:
-        """`masks/a/1.png` for `images/a.png`."""
+        """Match by the name of the folder `level` steps up, as `masks/a/1.png` belongs to `images/a.png`."""
         key = tuple(word for word in with_roles_marked(mask.folders[-level]) if word != ROLE)
         above = mask.place[: mask.place.index(key)] if key in mask.place else ()
         return Match(self._called(key, mask, above, ()), mask.identity)
 
     def by_shared_folder(self, mask: Name) -> Match:
-        """One folder per case: `a/masks/1.png` for `a/scan.png`."""
+        """Match by a folder that holds one case, as `a/masks/1.png` belongs to `a/scan.png`."""
         for depth in range(len(mask.place), 0 if mask.identity or mask.place else -1, -1):
             if images := self._under.get(mask.place[:depth]):
                 if len(images) > MOST_IMAGES_IN_A_CASE or len({_numbers(image) for image in images}) > 1:

@@ -9,7 +9,7 @@ from mfseg.data.file_names import Name, says_mask, shared_length
 
 
 def without_masks(paths: list[Path]) -> list[Path]:
-    """`paths`, less those that both are called masks and have an image among the others."""
+    """The paths that remain once each file that is called a mask, and has an image among the others, is removed."""
     if len(paths) < 2:
         return paths
     parts = [path.absolute().parts for path in paths]
@@ -21,12 +21,13 @@ def without_masks(paths: list[Path]) -> list[Path]:
 
 
 def others(names: Sequence[Name], taken: Sequence[Name]) -> list[Name]:
+    """The names that are not in `taken`, in their order."""
     excluded = set(taken)
     return [name for name in names if name not in excluded]
 
 
 def called_masks(names: Sequence[Name], depth: int = 0) -> list[Name]:
-    """Those with a word such as "mask" in the file's name or in a folder at `depth` or below.
+    """The files with a word such as "mask" in their name, or in that of a folder at `depth` or below.
 
     A folder with pairs of its own, such as `Kvasir-SEG`, is a data set and not a folder of masks.
     """
@@ -47,7 +48,7 @@ def called_masks(names: Sequence[Name], depth: int = 0) -> list[Name]:
 
 
 def _called_masks_twice(files: Sequence[Name]) -> list[Name]:
-    """`seg_1_mask` beside `seg_1`."""
+    """Where the images are called masks too, the masks are those that say it twice: `seg_1_mask` beside `seg_1`."""
     twice = [name for name in files if sum(says_mask((word,)) for word in name.stem) > 1]
     return twice if _mostly_paired(others(files, twice), twice) else []
 

@@ -1,14 +1,22 @@
-"""Lesions given as numbers. Points are (x, y), and the top left pixel spans 0 to 1 on both."""
+"""The pixels of shapes that are given as numbers. Points are (x, y), and the top left pixel spans 0 to 1 on both."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mfseg.outlines import Outline
+from mfseg.outlines import Outline, Outlines
+
+# A polygon up to this wide that misses every pixel's centre is a very small lesion. A longer one is a line.
+SPECK_PIXELS = 3
+ELLIPSE_CORNERS = 720
 
 
-def filled(rings: Sequence[np.ndarray], shape: tuple[int, int], label: int) -> Outline | None:
-    """The pixels whose centres lie in any of the N x 2 `rings`. OpenCV's fill would add half a pixel all round."""
+def filled(rings: Sequence[np.ndarray], shape: tuple[int, int], label: int = 1, holes: bool = False) -> Outline | None:
+    """The pixels whose centres lie in any of the N x 2 `rings`, or with `holes`, in an odd number of them.
+
+    OpenCV's fill is not used because it adds half a pixel all round.
+    """
     points = np.concatenate(rings)
     if not np.isfinite(points).all():
         raise ValueError("a coordinate is not a number")
@@ -26,29 +34,55 @@ def filled(rings: Sequence[np.ndarray], shape: tuple[int, int], label: int) -> O
         x = x0[edges] + (centres[rows, 0] - y0[edges]) * (x1 - x0)[edges] / (y1 - y0)[edges]
         crossings = np.zeros((len(inside), inside.shape[1] + 1), np.uint8)
         np.add.at(crossings, (rows, np.clip(np.ceil(x - 0.5) - left, 0, inside.shape[1]).astype(int)), 1)
-        inside |= crossings.cumsum(axis=1, dtype=np.uint8)[:, :-1] % 2 == 1
+        in_ring = crossings.cumsum(axis=1, dtype=np.uint8)[:, :-1] % 2 == 1
+        inside = inside ^ in_ring if holes else inside | in_ring
     return Outline.around(inside, top, left, label)
 
 
-def run_length_decoded(counts: Sequence[int] | str, shape: tuple[int, int], label: int) -> Outline | None:
-    """COCO's runs go down the columns, starting with background."""
-    runs = _unpacked(counts) if isinstance(counts, str) else list(counts)
+def polygon(rings: Sequence[ArrayLike], shape: tuple[int, int], holes: bool = False) -> Outline:
+    """As `filled`, for an annotation that must not vanish: raises `ValueError` if it marks nothing in the image."""
+    corners = [np.array(ring, float).reshape(-1, 2) for ring in rings]
+    if max(map(len, corners), default=0) < 3:
+        raise ValueError("it is a point or a line, and not an outline")
+    if outline := filled(corners, shape, holes=holes):
+        return outline
+    points = np.concatenate(corners)
+    x, y = points.mean(axis=0)
+    if np.ptp(points, axis=0).max() <= SPECK_PIXELS and 0 <= x < shape[1] and 0 <= y < shape[0]:
+        return Outline(int(y), int(x), np.ones((1, 1), bool))
+    raise ValueError("it covers no pixel of the image")
+
+
+def ellipse(centre: ArrayLike, radii: ArrayLike, degrees: float, shape: tuple[int, int]) -> Outline:
+    """An ellipse with (x, y) `centre` and `radii`, turned clockwise about its centre."""
+    angles, turn = np.linspace(0, 2 * np.pi, ELLIPSE_CORNERS, endpoint=False), np.radians(degrees)
+    upright = np.column_stack([np.cos(angles), np.sin(angles)]) * np.array(radii, float)
+    turned = upright @ np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
+    return polygon([turned + np.array(centre, float)], shape)
+
+
+def patch(pixels: np.ndarray, top: int, left: int, shape: tuple[int, int]) -> Outline | None:
+    """Boolean `pixels` placed at (`top`, `left`), less any that fall outside the image."""
+    inside = pixels[max(0, -top) : max(0, shape[0] - top), max(0, -left) : max(0, shape[1] - left)]
+    if pixels.any() and not inside.any():
+        raise ValueError("it covers no pixel of the image")
+    return Outline.around(np.ascontiguousarray(inside), max(0, top), max(0, left)) if inside.size else None
+
+
+def combined(parts: Sequence[Outline], less: Sequence[Outline] = ()) -> Outline | None:
+    """All the pixels of `parts` that are not in `less`, as one lesion of the first part's class."""
+    everything = [*parts, *less]
+    top, left = min(one.top for one in everything), min(one.left for one in everything)
+    shape = max(one.window[0].stop for one in everything) - top, max(one.window[1].stop for one in everything) - left
+    kept, erased = (
+        Outlines(shape, [Outline(one.top - top, one.left - left, one.pixels) for one in group]).class_map() > 0
+        for group in (parts, less)
+    )
+    return Outline.around(kept & ~erased, top, left, parts[0].label)
+
+
+def from_runs(runs: Sequence[int], shape: tuple[int, int]) -> np.ndarray:
+    """Boolean pixels from the lengths of alternating runs along the rows, starting with background."""
     if min(runs, default=0) < 0 or sum(runs) != shape[0] * shape[1]:
         raise ValueError("the run lengths do not add up to the image's size")
-    pixels = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape, order="F")
-    return Outline.around(np.ascontiguousarray(pixels), label=label)
-
-
-def _unpacked(text: str) -> list[int]:
-    """Five bits a character, lowest first, and a sixth for "more"; from the fourth, a run is told as a change."""
-    runs: list[int] = []
-    number = shift = 0
-    for character in text:
-        bits = ord(character) - 48
-        number |= (bits & 31) << shift
-        shift += 5
-        if not bits & 32:
-            number -= (bits & 16) << (shift - 4)
-            runs.append(number + (runs[-2] if len(runs) > 2 else 0))
-            number = shift = 0
-    return runs
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape)
