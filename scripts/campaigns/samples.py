@@ -72,6 +72,8 @@ def _pictures_and_volumes(folder: Path, pixels: np.ndarray, deep: np.ndarray) ->
     Image.fromarray(deep).save(folder / "deep.png")
     tifffile.imwrite(folder / "lzw.tif", pixels, compression="lzw")
     tifffile.imwrite(folder / "tiles.tif", deep, tile=(32, 32), compression="zlib")
+    for kind in ("imagej", "ome"):
+        tifffile.imwrite(folder / f"{kind}.tif", np.stack([deep] * 2), metadata={"axes": "CYX"}, **{kind: True})
     for name in ("volume.nii", "volume.nii.gz"):
         nibabel.save(nibabel.Nifti1Image(deep.T, np.diag([0.5, 0.5, 1, 1])), folder / name)
     nrrd = "NRRD0004\ntype: ushort\ndimension: 3\nspace: left-posterior-superior\nsizes: 80 48 1\nendian: little\n"
