@@ -210,13 +210,14 @@ def annotation(*values, person=1, origin="manual", **more):
 
 
 def test_label_studio(tmp_path):
-    images(tmp_path, "a (1).png", "x/b.png", "y/b.png", *(f"{name}.png" for name in "cdefgh"))
+    images(tmp_path, "a (1).png", "x/b.png", "y/b.png", *(f"{name}.png" for name in "cdefghi"))
     shape = {"points": percent(LEFT)}
     tasks = {
         "/data/upload/3/0a1b2c3d-a_1.png": [annotation(*REGIONS)],
         "/data/local-files/?d=set%201/x/b.png": [annotation(shape, shape | {"labels": ["cyst"]})],
         "s3://bucket/y/b.png?signature=1": [annotation({"choices": ["normal"]})],
         "c.png": [],
+        "i.png": [annotation({"sequence": [], "labels": ["cyst"]})],
         "d.png": [annotation(was_cancelled=True)],
         "e.png": [annotation(REGIONS[0], {"x": 1, "y": 1, "width": 9, "height": 9, "rectanglelabels": ["cyst"]})],
         "f.png": [annotation(REGIONS[0]), annotation(REGIONS[1], person=2)],
@@ -308,6 +309,19 @@ def test_imagej_names_and_frames_in_a_folder_per_case(tmp_path):
     )
 
 
+def test_imagej_names_that_are_no_classes_and_folders_that_are(tmp_path):
+    images(tmp_path, "a.tif", "b.tif")
+    for image in "ab":
+        roi_set(tmp_path / f"cyst/{image}.zip", ImagejRoi.frompoints(np.array(BOX)))
+        roi_set(tmp_path / f"tumour/{image}.zip", roi(LEFT, name=f"{image}_roi_2"))
+    with pytest.raises(InputError, match="--annotations 'cyst'"):
+        find_dataset(tmp_path)
+    assert find_dataset(tmp_path, annotations="cyst").class_names == ("lesion",)
+    assert find_dataset(tmp_path, annotations="tumour").class_names == ("lesion",)
+    both = box() + 2 * box(left=4)
+    assert_drawn(find_dataset(tmp_path, mask_values="classes"), {"a.tif": both, "b.tif": both})
+
+
 def feature(kind, coordinates, name=None, made="annotation"):
     properties = {"objectType": made} | ({"classification": {"name": name}} if name else {})
     return {"type": "Feature", "geometry": {"type": kind, "coordinates": coordinates}, "properties": properties}
@@ -390,8 +404,9 @@ def test_pascal_voc(tmp_path, mode):
     assert dataset.outlines(dataset.cases[0]).ignored.area == 16 * 22 - 12 * 18
     assert [dataset.records[case].part for case in dataset.cases] == ["train", "val", "train", "test"]
     (lists / "test.txt").write_text("a")
-    with pytest.raises(InputError, match="a is also listed for"):
-        find_dataset(tmp_path)
+    dataset = find_dataset(tmp_path)
+    assert dataset.records[dataset.cases[0]].part == "test"
+    assert "1 images are on two split lists" in said(dataset)
 
 
 def test_roboflow_masks_go_by_the_names_in_each_folder(tmp_path):
@@ -430,7 +445,17 @@ def test_annotations_that_are_not_used_are_listed_and_can_be_chosen(tmp_path):
 
 
 def test_an_image_is_not_healthy_while_another_format_outlines_it(tmp_path):
-    write(tmp_path, {"a.png": [], "b.png": ["b_mask.png"], "c.png": [], "d.png": [], "e.png": []})
+    write(
+        tmp_path,
+        {
+            "a.png": [],
+            "b.png": ["b_mask.png"],
+            "c.png": [],
+            "i.png": [annotation({"sequence": [], "labels": ["cyst"]})],
+            "d.png": [],
+            "e.png": [],
+        },
+    )
     save(tmp_path / "c_mask.png", box() & False)
     for name in "abcde":
         labelme(tmp_path / f"{name}.json", *[("x", "polygon", BOX)] * (name == "a"))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mfseg.data.annotations.drawings import Entry, Shape, Size, drawn_layout, parsing
+from mfseg.data.annotations.drawings import BY_MODEL, Entry, Shape, Size, drawn_layout, parsing
 from mfseg.data.annotations.inventory import Inventory
 from mfseg.data.annotations.polygons import from_runs, polygon
 from mfseg.data.csv_tables import group_key
@@ -64,18 +64,15 @@ def _entries(source: Path, content: Any, names: dict[str, str], is_checked: bool
         shapes[_id(annotation["image_id"])].append(shape)
     uses = Counter(_id(image["id"]) for image in content["images"])
     strays = [key for key in shapes if key not in uses]
-    # A model's file says nothing true about the images on which it found nothing, either.
-    is_predicted = WRITTEN_BY_PREDICT in str(content.get("info")) or (
-        bool(shapes) and all(shape.is_by_model for own in shapes.values() for shape in own)
-    )
+    is_predicted = WRITTEN_BY_PREDICT in str(content.get("info"))
     entries = []
     for image in content["images"]:
         key, size = _id(image["id"]), (int(image.get("height") or 0), int(image.get("width") or 0))
         entry = Entry(source, [str(image["file_name"])], shapes.get(key, []), size, part=part_named(source.stem))
-        if WRITTEN_BY_PREDICT in str(content.get("info")):
+        if is_predicted:
             entry.frame = int(image.get("frame", 0))
         if is_predicted and not is_checked:
-            entry.fault = "was outlined by a model; if a person has checked the file, name it with --masks"
+            entry.fault = BY_MODEL
         elif uses[key] > 1:
             entry.fault = f"shares the id {key} with another image, so its annotations are unknown"
         elif strays and not entry.shapes:

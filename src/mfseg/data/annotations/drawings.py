@@ -23,6 +23,7 @@ from mfseg.reading import open_scan
 
 Size = tuple[int, int]
 BACKGROUND = "background"
+BY_MODEL = "was outlined by a model; if a person has checked the file, name it with --masks"
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, OSError)
 
 
@@ -88,8 +89,11 @@ def drawn_layout(
     root, images = inventory.root, inventory.images()
     by_image, problems = _by_image(inventory, images, entries, merge_files)
     usable = {}
+    shapes = [shape for own in by_image.values() for entry in own for shape in entry.shapes]
+    # Where a model drew everything, an image with no shapes is only one on which it found nothing.
+    is_all_by_model = bool(shapes) and all(shape.is_by_model for shape in shapes) and not inventory.is_checked
     for image, own in by_image.items():
-        if fault := _fault(inventory, image, own):
+        if fault := _fault(inventory, image, own) or (BY_MODEL if is_all_by_model else None):
             problems.append(Problem(Kind.UNPAIRED, relative_name(image, root), fault, left_out=True))
         else:
             usable[image] = own

@@ -71,9 +71,12 @@ def _frames(predicted: set[str], path: Path, image: Path) -> Frames:
 
 
 def _class_name(roi: "ImagejRoi", image: Path) -> str | None:
-    """The name that the user gave the ROI, less any counter, or else its group. ImageJ's own names are numbers."""
-    name = _COUNTER.sub("", roi.name)
-    if set(words_of(name)) - {"roi", "rois", "selection", *words_of(image.name)}:
+    """The name that the user gave the ROI, less its image's name and any counter; or else its group.
+
+    The names that ImageJ and other programs make up are full of digits.
+    """
+    name = _COUNTER.sub("", re.sub(rf"^{re.escape(image_stem(image.name))}(?![^\W_])", "", roi.name)).strip(" _-.")
+    if set(words_of(name)) - {"roi", "rois", "selection", *words_of(image.name)} and not re.search(r"\d", name):
         return name
     return f"group {roi.group}" if roi.group else None
 

@@ -23,6 +23,8 @@ Json = dict[str, Any]
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _DROPPED_ON_UPLOAD = re.compile(r"[^-\w.]")
 _GEOMETRY = ("points", "rle", "x", "y", "width", "height", "radiusX", "radiusY", "rotation", "vertices", "imageDataURL")
+# The keys of what is said about a whole image. Anything else is a region, even if it is of a kind that is not read.
+_ANSWERS = {"choices", "text", "rating", "number", "taxonomy", "datetime"}
 
 
 def find(inventory: Inventory) -> list[Path]:
@@ -102,7 +104,8 @@ def _entry(source: Path, task: Json, names: list[str]) -> Entry:
     size = (0, 0)
     for result in latest["result"]:
         value = result.get("value") or {}
-        if geometry := {key: value[key] for key in _GEOMETRY if key in value}:
+        geometry = {key: value[key] for key in _GEOMETRY if key in value}
+        if geometry or (value and _ANSWERS.isdisjoint(value)):
             region = regions.setdefault(repr(geometry), {})
             region |= {key: item for key, item in value.items() if item != []} | {"origin": result.get("origin")}
             size = int(result.get("original_height") or 0), int(result.get("original_width") or 0)

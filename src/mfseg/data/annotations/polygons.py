@@ -10,6 +10,7 @@ from mfseg.outlines import Outline, Outlines
 # A polygon up to this wide that misses every pixel's centre is a very small lesion. A longer one is a line.
 SPECK_PIXELS = 3
 ELLIPSE_CORNERS = 720
+LARGEST_COORDINATE = 1e9
 
 
 def filled(rings: Sequence[np.ndarray], shape: tuple[int, int], label: int = 1, holes: bool = False) -> Outline | None:
@@ -18,8 +19,8 @@ def filled(rings: Sequence[np.ndarray], shape: tuple[int, int], label: int = 1, 
     OpenCV's fill is not used because it adds half a pixel all round.
     """
     points = np.concatenate(rings)
-    if not np.isfinite(points).all():
-        raise ValueError("a coordinate is not a number")
+    if not (np.abs(points) < LARGEST_COORDINATE).all():
+        raise ValueError("a coordinate is huge or not a number")
     (left, top), (right, bottom) = (
         np.clip(corner, 0, shape[::-1]).astype(int).tolist()
         for corner in (np.floor(points.min(axis=0)), np.ceil(points.max(axis=0)))

@@ -8,7 +8,7 @@ from mfseg.data.annotations.drawings import Entry, Shape, drawn_layout
 from mfseg.data.annotations.inventory import Inventory, names_of
 from mfseg.data.annotations.mask_files import paired
 from mfseg.data.file_names import Name, without_roles, words_of
-from mfseg.data.samples import Layout
+from mfseg.data.samples import Layout, MaskFile
 from mfseg.errors import InputError
 from mfseg.reading.folders import image_stem
 
@@ -37,10 +37,14 @@ def sidecar_layout(
     pairs = paired(inventory, names_of(root, inventory.images()), names, are_pixels=False)
     entries = []
     for sample in pairs.samples:
-        for path in (source.path for source in sample.sources):
+        for source in sample.sources:
+            path = source.path
+            # With --mask-values classes, the set that a file belongs to is the class of all its shapes.
+            name = pairs.names.get(source.label or 0) if isinstance(source, MaskFile) else None
             try:
-                frames = read_shapes(path, sample.image)
-                entries += [Entry(path, [str(sample.image)], shapes, frame=frame) for frame, shapes in frames.items()]
+                for frame, shapes in read_shapes(path, sample.image).items():
+                    named = [shape._replace(name=name or shape.name) for shape in shapes]
+                    entries.append(Entry(path, [str(sample.image)], named, frame=frame))
             except InputError as error:
                 entries.append(Entry(path, [str(sample.image)], fault=f"has an annotation file that {error.cause}"))
     layout = drawn_layout(inventory, description, entries, merge_files=True)

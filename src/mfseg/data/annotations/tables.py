@@ -5,10 +5,12 @@ from pathlib import Path
 
 from mfseg.data.annotations.inventory import Inventory
 from mfseg.data.csv_tables import OtherTable, Paths, group_key, read_table, read_text
-from mfseg.data.file_names import part_named
+from mfseg.data.file_names import part_named, words_of
 from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.samples import Layout, Sample
 from mfseg.errors import InputError
+
+_LIST_WORDS = {"list", "id", "ids", "files", "images", "names", "set", "split"}
 
 
 def tables_in(inventory: Inventory) -> list[Path]:
@@ -45,27 +47,28 @@ def _follow_split_lists(inventory: Inventory, layout: Layout) -> None:
     if len(set(map(_part_of_list, lists))) < 2:
         return
     paths = Paths(root, [sample.image for sample in layout.samples])
-    parts: dict[Path, str | None] = {}
-    # `trainval.txt` repeats two other lists, so it comes first and gives way to them.
-    for source in sorted(lists, key=lambda path: path.stem != "trainval"):
+    listed: dict[Path, set[str]] = defaultdict(set)
+    for source in lists:
         for line in filter(None, map(str.strip, read_text(source).splitlines())):
-            found = paths.find(line.strip('"')) or paths.find(line.split()[0])
-            for image in found if len(found) == 1 else ():
-                part = None if source.stem == "trainval" else _part_of_list(source)
-                if parts.get(image) not in (None, part):
-                    cause = f"{line} is also listed for {parts[image]}; take it off one of the lists"
-                    raise InputError(source, cause)
-                parts[image] = part
+            if len(found := paths.find(line.strip('"')) or paths.find(line.split()[0])) == 1:
+                # `trainval.txt` only repeats two other lists.
+                listed[found[0]] |= set() if source.stem == "trainval" else {str(_part_of_list(source))}
     for sample in layout.samples:
-        sample.part = (parts[sample.image] or "train") if sample.image in parts else None
+        if sample.image in listed:
+            sample.part = next((part for part in ("test", "val") if part in listed[sample.image]), "train")
+    if twice := [relative_name(image, root) for image, parts in listed.items() if len(parts) > 1]:
+        cause = f"{len(twice)} images are on two split lists, and are kept for test, or else for val: {some(twice)}"
+        layout.problems.append(Problem(Kind.NOTE, root.name, cause))
     if loose := [relative_name(sample.image, root) for sample in layout.samples if not sample.part]:
-        outcome = "are used for training" if parts else "the lists are not used"
+        outcome = "are used for training" if listed else "the lists are not used"
         cause = f"{len(loose)} images are in none of {some(path.name for path in lists)}, and {outcome}: {some(loose)}"
         layout.problems.append(Problem(Kind.NOTE, root.name, cause))
 
 
 def _part_of_list(path: Path) -> str | None:
-    return "train" if path.stem == "trainval" else part_named(path.stem)
+    """The part that a list such as `val.txt` or `train_ids.txt` is named for. `train_log.txt` is no such list."""
+    is_a_list = len(set(words_of(path.stem)) - _LIST_WORDS) == 1
+    return "train" if path.stem == "trainval" else part_named(path.stem) if is_a_list else None
 
 
 def _follow_tables(root: Path, layout: Layout, tables: list[Path]) -> None:
