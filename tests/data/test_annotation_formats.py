@@ -445,17 +445,7 @@ def test_annotations_that_are_not_used_are_listed_and_can_be_chosen(tmp_path):
 
 
 def test_an_image_is_not_healthy_while_another_format_outlines_it(tmp_path):
-    write(
-        tmp_path,
-        {
-            "a.png": [],
-            "b.png": ["b_mask.png"],
-            "c.png": [],
-            "i.png": [annotation({"sequence": [], "labels": ["cyst"]})],
-            "d.png": [],
-            "e.png": [],
-        },
-    )
+    write(tmp_path, {"a.png": [], "b.png": ["b_mask.png"], "c.png": [], "d.png": [], "e.png": []})
     save(tmp_path / "c_mask.png", box() & False)
     for name in "abcde":
         labelme(tmp_path / f"{name}.json", *[("x", "polygon", BOX)] * (name == "a"))

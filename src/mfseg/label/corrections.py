@@ -56,7 +56,7 @@ def _names_in_header(path: Path) -> dict[int, Any]:
     if format_of(path) != "nrrd":
         return {}
     with path.open("rb") as file:
-        header = b"".join(takewhile(lambda line: line.strip(), file)).decode(errors="replace")
+        header = "".join(takewhile(str.strip, (line.decode(errors="replace") for line in file)))
     names = dict(re.findall(r"^Segment(\d+)_Name:=(.*?)\r?$", header, re.MULTILINE))
     values = dict(re.findall(r"^Segment(\d+)_LabelValue:=(\d+)", header, re.MULTILINE))
     # Segments in several layers are merged by the reader, which numbers them in order.
