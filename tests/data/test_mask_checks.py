@@ -4,6 +4,7 @@ import cv2
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 from data.making import names, save, save_dicom, spotted
 
 from mfseg.data import find_dataset
@@ -157,6 +158,12 @@ def test_an_outline_is_closed_by_the_edge_or_over_a_gap_but_an_open_one_is_left_
     assert np.array_equal(dataset.outlines(dataset.cases[1]).class_map(), masks[2][:, :cut])
 
 
+@pytest.mark.parametrize("drawn", [np.eye(96, k=20, dtype=bool), np.indices((96, 96)).prod(axis=0) % 3 == 1])
+def test_a_vessel_across_the_picture_and_a_crowd_of_specks_are_not_filled(tmp_path, drawn):
+    write(tmp_path, lambda number, masks: drawn, count=2)
+    assert_reads_as(find_dataset(tmp_path), {0: drawn, 1: drawn})
+
+
 def test_a_net_of_lines_and_a_wall_round_another_class_are_not_filled(tmp_path):
     net = np.zeros((96, 96), bool)
     net[8:89:16, 8:89], net[8:89, 8:89:16] = True, True
@@ -203,12 +210,28 @@ def test_the_pixels_decide_whether_frames_count_from_0_or_1(tmp_path, first, opt
     assert (names(dataset.cases), dataset.problems) == (["loop.dcm#2", "loop.dcm#5"], [])
 
 
+def test_empty_frames_of_a_stack_can_be_taken_as_unlabelled(tmp_path):
+    images, masks = zip(*map(spotted, range(4)), strict=True)
+    save_dicom(tmp_path / "loop.dcm", images)
+    stack = np.array([mask & (frame == 2) for frame, mask in enumerate(masks)], np.uint8)
+    tifffile.imwrite(tmp_path / "loop_mask.tif", stack, photometric="minisblack")
+    assert len(find_dataset(tmp_path).cases) == 4
+    assert names(find_dataset(tmp_path, empty_frames="unlabelled").cases) == ["loop.dcm#2"]
+
+
+def test_one_ring_among_filled_instances_is_not_filled(tmp_path):
+    drawn = line_round(spotted(0)[1]) * np.uint8(3)
+    drawn[:3, :3], drawn[-3:, :3] = 1, 2
+    write(tmp_path, lambda number, masks: drawn, count=1)
+    assert_reads_as(find_dataset(tmp_path, mask_values="instances"), {0: drawn > 0})
+
+
 def test_a_data_set_with_no_lesion_is_read_and_said_to_have_none(tmp_path):
     masks = write(tmp_path, lambda number, masks: masks[number] & False, count=3)
     assert_reads_as(find_dataset(tmp_path), {number: mask & False for number, mask in masks.items()}, ["no_lesion"])
 
 
-@pytest.mark.parametrize("option", ["skip_checks", "turn_masks", "first_frame"])
+@pytest.mark.parametrize("option", ["skip_checks", "turn_masks", "first_frame", "empty_frames"])
 def test_a_wrong_value_of_an_option_is_refused(tmp_path, option):
     with pytest.raises(MfsegError, match=f"--{option.replace('_', '-')} is 'yes'; it must be"):
         find_dataset(tmp_path, **{option: "yes"})

@@ -57,7 +57,7 @@ class Dataset:
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        """Class 1 first."""
+        """The names of the classes, starting with class 1."""
         return self.legend.class_names
 
     def load(self, case: Case) -> tuple[Frame, Outlines]:
@@ -93,7 +93,7 @@ class Dataset:
         return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
     def _scan(self, case: Case) -> Scan:
-        """Each thread keeps its last loop open, since opening one can cost as much as decoding all of it."""
+        """Open the case's image. Each thread keeps its last loop open, since opening one can be slow."""
         if self.records[case].canvas.frame_count == 1:
             return read(case.image)
         stamp = case.image, case.image.stat().st_mtime_ns, os.getpid()

@@ -74,8 +74,11 @@ def _mask_options(options: DataOptions, keep_revisions: bool) -> MaskOptions:
     first_frame = options.get("first_frame")
     if first_frame not in (None, "0", "1"):
         raise MfsegError(f"--first-frame is {first_frame!r}; it must be 0 or 1")
+    if (empty_frames := options.get("empty_frames")) not in (None, "healthy", "unlabelled"):
+        raise MfsegError(f"--empty-frames is {empty_frames!r}; it must be healthy or unlabelled")
     turn = parse_turn(options.get("turn_masks"))
-    return MaskOptions(turn, None if first_frame is None else int(first_frame), keep_revisions)
+    first = None if first_frame is None else int(first_frame)
+    return MaskOptions(turn, first, keep_revisions, keep_empty_frames=empty_frames != "unlabelled")
 
 
 def _legend(
@@ -136,6 +139,7 @@ def _nothing_usable(root: Path, layout: Layout, problems: Sequence[Problem]) -> 
 
 
 def _repeated_masks(root: Path, findings: Sequence[Findings], settled: bool) -> list[Problem]:
+    """List the masks that were dropped as repeats. If there are many, raise unless the user has `settled` it."""
     repeats = [(relative_name(a, root), relative_name(b, root)) for found in findings for a, b in found.repeats.items()]
     affected = sum(bool(found.repeats) for found in findings)
     if not settled and is_widespread(affected, len(findings)):

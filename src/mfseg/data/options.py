@@ -4,7 +4,7 @@ from typing import TypedDict
 
 
 class DataOptions(TypedDict, total=False):
-    """Each is text or None, so that a config file and a command line can both give it."""
+    """The keywords of `find_dataset`. Each is text or None, so that configs and commands can both give it."""
 
     images: str | None
     masks: str | None
@@ -13,6 +13,7 @@ class DataOptions(TypedDict, total=False):
     classes: str | None
     turn_masks: str | None
     first_frame: str | None
+    empty_frames: str | None
     skip_checks: str | None
 
 
@@ -25,5 +26,6 @@ HELP = {
     "turn_masks": "how to turn every mask onto its image: flip-up-down, flip-left-right, transpose, transverse, or "
     "clockwise rotate-90, rotate-180 or rotate-270",
     "first_frame": "the number, 0 or 1, that the names of single-frame masks give to the first frame of a loop",
+    "empty_frames": "whether frames of a loop or volume with an empty mask are healthy (the default) or unlabelled",
     "skip_checks": "checks of the masks to leave out: all, or some of versions,outlines,inversion,orientation,pairing",
 }

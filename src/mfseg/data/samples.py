@@ -10,7 +10,7 @@ from mfseg.outlines import Outline
 
 @dataclass(frozen=True)
 class MaskFile:
-    """`label` is set where the file's name, and not its values, gives the class."""
+    """A file of mask pixels. `label` is set where the file's name, and not its values, gives the class."""
 
     path: Path
     label: int | None = None
@@ -30,6 +30,8 @@ class Drawing:
 
 @dataclass
 class Sample:
+    """An image with its annotations, and the patient `group` and split `part` that the layout gives it."""
+
     image: Path
     sources: list[MaskFile | Drawing] = field(default_factory=list)
     group: str | None = None
@@ -38,7 +40,10 @@ class Sample:
 
 @dataclass
 class Layout:
-    """`names` holds the class names that the layout gives to mask values; `images` includes unpaired ones."""
+    """What a data folder holds. `images` includes those that have no annotation.
+
+    `names` holds the class names that the layout gives to mask values. A value named "ignore" marks ignored pixels.
+    """
 
     description: str
     samples: list[Sample]

@@ -52,6 +52,7 @@ class MaskOptions(NamedTuple):
     turn: int = NO_TURN
     first_frame: int | None = None
     keep_revisions: bool = False
+    keep_empty_frames: bool = True
 
 
 NO_OPTIONS = MaskOptions()
@@ -77,19 +78,23 @@ class Findings:
 
 def examine(root: Path, keep_repeats: bool, sample: Sample, options: MaskOptions = NO_OPTIONS) -> Findings:
     """Decode an image and its masks. Unless `keep_repeats`, a second mask of the same lesions is dropped."""
-    found = Findings(sample)
+    found, name = Findings(sample), relative_name(sample.image, root)
     try:
         scan = read(sample.image)
         found.canvas = Canvas(scan.shape, len(scan), scan.orientation, scan.affine, scan.spacing_mm)
         found.patient = scan.patient_id
         layers = read_layers(root, sample, found.canvas, found.problems, options)
         if options.first_frame is None and _first_frame(sample, len(scan)) is None and len(layers) < len(scan):
-            layers = _on_best_frames(scan, layers, relative_name(sample.image, root), found.problems)
+            layers = _on_best_frames(scan, layers, name, found.problems)
+        if len(scan) > 1 and not options.keep_empty_frames:
+            layers = {number: own for number, own in layers.items() if any(layer.regions for layer in own)}
+            if not layers:
+                found.problems.append(Problem(Kind.UNPAIRED, name, "has no labelled frame", left_out=True))
         for number in sorted(layers):
             frame = scan[number]
             found.thumbnails[number] = thumbnail(frame)
             found.pictures[number] = thumbnail(np.asarray(frame)) if frame.regions else found.thumbnails[number]
-        found.problems += [Problem(Kind.NOTE, relative_name(sample.image, root), warning) for warning in scan.warnings]
+        found.problems += [Problem(Kind.NOTE, name, warning) for warning in scan.warnings]
     except InputError as error:
         # An image with one of its masks missing would teach that a lesion is background.
         found.problems.append(problem_of(error, root))
@@ -100,11 +105,12 @@ def examine(root: Path, keep_repeats: bool, sample: Sample, options: MaskOptions
     outlined = sum(any(layer.regions for layer in frame) for frame in layers.values())
     if 0 < outlined < len(layers) / 2:
         cause = f"has outlines on {outlined} of {len(layers)} frames; the others count as frames with no lesion"
-        found.problems.append(Problem(Kind.NOTE, relative_name(sample.image, root), cause))
+        found.problems.append(Problem(Kind.NOTE, name, f"{cause}, unless you give --empty-frames unlabelled"))
     return found
 
 
 def problem_of(error: InputError, root: Path) -> Problem:
+    """The problem to report for a file that `error` makes unusable."""
     kinds = {OtherShape: Kind.OTHER_SIZE, NotAMask: Kind.ODD_VALUES}
     return Problem.of(kinds.get(type(error), Kind.UNREADABLE), error, root)
 

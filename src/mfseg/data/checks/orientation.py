@@ -12,9 +12,9 @@ from mfseg.data.masks.turns import NO_TURN, TURN_NAMES, turned_layer
 from mfseg.errors import InputError
 
 CHECK = "orientation"
-# Levels of `evidence`. Correct masks from eight public sets, in runs of any length, stayed under 0.6.
+# Levels of `evidence`. Correct masks from seven public sets, in runs of 2 to 30, stayed under 0.6.
 SUSPECTED, SETTLED, AHEAD_OF_OTHER_TURNS, IN_A_RUN = 0.7, 0.8, 0.5, 1.0
-# Levels of one mask's `gain`. Of 6,380 correct masks, about one in 1,000 reached the first, and none the second.
+# Levels of one mask's `gain`. Of 6,380 correct masks, a handful reached the first, and none the second.
 ODD_GAIN, WRONG_GAIN = 0.5, 0.65
 ODD_SHARE, LEAST_ODD = 0.03, 3
 

@@ -19,7 +19,7 @@ from mfseg.errors import InputError
 
 CHECK = "pairing"
 # Levels of `evidence`. Neighbouring frames of a video often fit each other's masks, so a shift needs more.
-SHIFTED, SHIFTED_IN_A_RUN, SHUFFLED = 1.0, 1.3, 0.6
+SHIFTED, SHIFTED_IN_A_RUN, SHUFFLED = 1.0, 1.3, 0.7
 # How much better a swapped mask fits its true image than either fits its present partner, and than chance.
 SWAP_GAIN, SWAP_GAIN_OVER_CHANCE = 0.55, 0.2
 # Pairs that beat random ones in this share of the cases where the two differ are right on the whole.

@@ -44,6 +44,7 @@ class Legend:
     ignored: frozenset[int] = frozenset()
 
     def outlines(self, layers: Sequence[Layer], shape: tuple[int, int]) -> Outlines:
+        """The lesions and ignored pixels of one frame's `layers`."""
         lesions = [lesion for layer in layers for lesion in self._lesions(layer, shape)]
         if len(self.class_names) > 1:
             # The earlier lesion lies on top, and a class nested in another must stay visible.
@@ -86,7 +87,7 @@ class Legend:
 
 
 def is_plain(value: int) -> bool:
-    """The usual ways to say "lesion" in a binary mask."""
+    """Whether `value` is one of the usual ways to mark the lesion in a binary mask."""
     return value in (1, 65535) or value in NEARLY_WHITE
 
 
@@ -166,7 +167,7 @@ def _infer_classes(
 
 
 def _backdrop(layers: Sequence[Layer], values: set[int]) -> int | None:
-    """The one of two values that surrounds the other in most masks, if none has a 0: red on white, a colour map."""
+    """The background value of masks with two values and no 0, such as red on white: it surrounds the other."""
     if len(values) != 2:
         return None
     surrounds: Counter[int] = Counter()
@@ -179,6 +180,7 @@ def _backdrop(layers: Sequence[Layer], values: set[int]) -> int | None:
 
 
 def _guess(root: Path, layers: Sequence[Layer], files_with: Counter[int], problems: list[Problem]) -> Meaning:
+    """What unnamed values mean. `files_with` counts the masks that have each; doubts are added to `problems`."""
     if _is_binary(layers, set(files_with)):
         return Meaning.BINARY
     if any(layer.drawn for layer in layers):
@@ -219,6 +221,7 @@ def _is_binary(layers: Sequence[Layer], values: set[int]) -> bool:
 
 
 def _odd(root: Path, layers: Sequence[Layer], values: set[int], consequence: str) -> list[Problem]:
+    """A problem for each of the stray `values`, which names the first mask that has it."""
     problems = []
     for value in sorted(values):
         files = list(dict.fromkeys(layer.path for layer in layers if any(r.value == value for r in layer.regions)))
@@ -233,6 +236,7 @@ def _colour_value(digits: str) -> int:
 
 
 def _parse_classes(text: str, values: Sequence[int]) -> dict[int, str]:
+    """The name of each value, from the text of `--classes`. Bare names are matched to the masks' `values`."""
     entries = [entry.strip() for entry in text.split(",") if entry.strip()]
     if not any("=" in entry for entry in entries):
         if set(values) <= set(range(1, len(entries) + 1)):

@@ -22,7 +22,7 @@ def lesions_in(drawn: Outline) -> list[Outline]:
 
 
 def without_small_components(pixels: np.ndarray) -> np.ndarray:
-    """For a mask that is not exact anyway, where a crumb is as likely the work of compression."""
+    """Remove the tiny pieces of a mask that is not exact anyway, where compression may have made them."""
     parts = list(pieces(pixels))
     limit = min(LARGEST_SMALL_COMPONENT, max((part.area for part in parts), default=0) // TIMES_LARGER)
     return Outlines(pixels.shape, [part for part in parts if part.area > limit]).class_map().view(bool)
@@ -33,7 +33,7 @@ def _belongs(crumb: Outline, host: Outline) -> bool:
 
 
 def _gap(crumb: Outline, host: Outline) -> int:
-    """To the host's box."""
+    """The distance in pixels from the crumb to the host's bounding box."""
     rows, columns = host.window
     return max(rows.start - crumb.top, crumb.top - rows.stop, columns.start - crumb.left, crumb.left - columns.stop, 0)
 

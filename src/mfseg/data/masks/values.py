@@ -69,7 +69,10 @@ def is_jpeg(path: Path) -> bool:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """F x H x W x C stored values; or the displayed ones, where a palette shows a surround other than 0 as black."""
+    """The F x H x W x C values that a mask file stores.
+
+    Where a palette shows the picture's border as black though its index is not 0, the displayed colours are returned.
+    """
     if is_array_file(path):
         return read_array(path)
     stored = read_stored(path)
@@ -106,11 +109,12 @@ def value_map(stored: np.ndarray, path: Path) -> np.ndarray:
 
 
 def mask_regions(values: np.ndarray, path: Path) -> list[MaskRegion]:
+    """A region for each value above 0, in rising order."""
     return [MaskRegion.of(outline) for outline in _outlines_by_value(values, path)]
 
 
 def mask_likeness(path: Path) -> int:
-    """2 for exact flat patches on black, 1 for the same with soft edges, 0 for a picture."""
+    """How much a file looks like a mask: 2 for flat patches on black, 1 if their edges are soft, 0 for a picture."""
     try:
         if format_of(path) in ("dicom", "bare dicom", "video"):
             return 0
@@ -213,6 +217,7 @@ def _just_outside(values: np.ndarray, value: int) -> np.ndarray:
 
 
 def _cut_at_half(planes: np.ndarray, path: Path) -> np.ndarray:
+    """Exact values from a mask with soft edges or JPEG noise. Each shape ends where it falls to half its level."""
     planes = np.ascontiguousarray(planes)
     brightness = reduce(np.maximum, cv2.split(planes))
     smooth = np.atleast_3d(cv2.medianBlur(planes, 3))
@@ -234,14 +239,14 @@ def _cut_at_half(planes: np.ndarray, path: Path) -> np.ndarray:
 
 
 def _is_picture(brightness: np.ndarray, drifting: bool) -> bool:
-    """Even a very soft mask is mostly dark or bright, with the shades between only along its edges."""
+    """Whether there are too many middle shades for a mask, which has them only along its edges."""
     peak = int(brightness.max())
     lit, bright = (np.count_nonzero(brightness > int(share * peak)) / brightness.size for share in (0.15, 0.7))
     return bool((drifting and lit > 0.5) or lit - bright > max(0.04, min(0.3, 3 * float(bright))))
 
 
 def _plateaus(snapped: np.ndarray) -> np.ndarray:
-    """The levels that many flat pixels lie on. One next to a commoner one is only its shoulder."""
+    """The levels that many flat pixels lie on, less those that are next to a commoner level."""
     levels, counts = np.unique(snapped, return_counts=True)
     order = np.argsort(-counts)[: np.count_nonzero(counts >= max(4, 0.01 * len(snapped)))]
     levels = levels[order]
@@ -252,7 +257,7 @@ def _plateaus(snapped: np.ndarray) -> np.ndarray:
 
 
 def _nearest_plateau(brightness: np.ndarray, flat: np.ndarray, snapped: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Several classes with soft edges. Going by place keeps the edge of a white lesion out of a grey class."""
+    """Give each soft pixel the level of the nearest flat one, so that a white lesion's edge is not a grey class."""
     seeds = np.zeros(flat.shape, np.int64)
     seeds[flat] = np.where(np.isin(snapped, levels), snapped, 0)
     _, nearest = cv2.distanceTransformWithLabels(
