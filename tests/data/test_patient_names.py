@@ -110,6 +110,8 @@ def test_every_split_keeps_guessed_patients_whole_unless_a_table_says_otherwise(
     assert splits.grouped_by == "patient (guessed from names)"
     assert sets_of({Path(case.image.name): group for case, group in splits.groups.items()}) == sets_of(patients)
     assert len({(patients[Path(image.name)], part) for image, part in assign(dataset, {}).items()}) == 6
+    splits.save(tmp_path / "saved.csv")
+    assert split(dataset, tmp_path / "saved.csv").grouped_by == "patient (guessed from names) and a table's groups"
     (table := tmp_path / "a.csv").write_text("image,patient\n" + "".join(f"{name},{name}\n" for name in patients))
     assert len(split(dataset, table).related) == 12
     table.write_text(

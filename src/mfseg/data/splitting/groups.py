@@ -18,15 +18,19 @@ Ties = dict[str, list[list[Case]]]
 
 LOOP, PATIENT, GROUP, COPIES = "one loop", "one patient", "one group", "probably copies"
 NAMED_ALIKE, AUGMENTED = "probably one patient, going by their names", "named as copies of one image"
+NUMBERED = "in one group of the table"
 # Each reason, the surest first, with what it is called after "grouped by".
 REASONS = {
     LOOP: "loop",
     COPIES: "near-duplicates",
     AUGMENTED: "augmented copies",
+    NUMBERED: "a table's groups",
     GROUP: "a table's groups",
     PATIENT: "patient",
     NAMED_ALIKE: "patient (guessed from names)",
 }
+# The groups in a table that mfseg saved may be no more than sets of copies.
+_OWN_NUMBER = re.compile(r"(.*/)?g\d{4,}")
 _NO_ONE = re.compile(r"anon\w*|unknown|none|n/?a|no_?id|patient|0+|x+", re.IGNORECASE)
 
 
@@ -34,7 +38,7 @@ def ties_of(dataset: Dataset, with_copies: bool, given: Assignment | None = None
     """Find what ties the cases together. Names tie only the cases of one site, whereas near-duplicates tie any."""
     cases, records = dataset.cases, dataset.records
     given = given or read_assignment(dataset, tables_for(dataset, None))
-    ties: Ties = {reason: [] for reason in (LOOP, PATIENT, NAMED_ALIKE, GROUP, AUGMENTED, COPIES)}
+    ties: Ties = {reason: [] for reason in (LOOP, PATIENT, NAMED_ALIKE, GROUP, NUMBERED, AUGMENTED, COPIES)}
     ties[LOOP] = sharing((case, case.image) for case in cases)
     for folder in folders_of(dataset):
         for reason, tied in _ties_in(folder, given).items():
@@ -42,7 +46,8 @@ def ties_of(dataset: Dataset, with_copies: bool, given: Assignment | None = None
             ties[reason] += [tie for tie in tied if len(tie) == len(folder.cases)]
             partial = (tie for tie in tied if len(tie) < len(folder.cases))
             ties[reason] += [each for tie in partial for each in sharing((case, given.sites[case]) for case in tie)]
-    ties[GROUP] += sharing(given.groups.items())
+    for tie in sharing(given.groups.items()):
+        ties[NUMBERED if _OWN_NUMBER.fullmatch(given.groups[tie[0]]) else GROUP].append(tie)
     if with_copies:
         pairs = find_copies([records[case].thumbnail for case in cases], [case.image for case in cases])
         ties[COPIES] = [group for group in joined(cases, ([cases[a], cases[b]] for a, b in pairs)) if len(group) > 1]
@@ -64,7 +69,8 @@ def _ties_in(folder: Folder, given: Assignment) -> Ties:
     groups = sharing((case, records[case].group) for case in cases)
     groups += sharing((case, given.groups_in_folder.get(case)) for case in cases)
     # Names are not guessed at where a header or a table already says which images belong together.
-    told = [*patients, *groups, *sharing((case, given.groups.get(case)) for case in cases)]
+    named = ((case, name) for case in cases if not _OWN_NUMBER.fullmatch(name := given.groups.get(case, "")))
+    told = [*patients, *groups, *sharing(named)]
     is_told = any(len(tie) < len(cases) and tie[0].image != tie[-1].image for tie in told)
     is_told |= len({given.patients.get(case) or records[case].group for case in cases} - {None}) > 1
 
@@ -99,10 +105,9 @@ def related_groups(ties: Ties, cases: Sequence[Case]) -> list[list[Case]]:
 
 def grouped_by(ties: Ties) -> str:
     """What holds the groups together, as a phrase that follows "grouped by"."""
-    found = [REASONS[reason] for reason in reversed(REASONS) if ties[reason]]
-    if not any(ties[reason] for reason in (PATIENT, NAMED_ALIKE, GROUP)):
-        return f"{' and '.join(found) or 'image'} (no patients found)"
-    return " and ".join(filter(None, [", ".join(found[:-1]), found[-1]]))
+    found = list(dict.fromkeys(REASONS[reason] for reason in reversed(REASONS) if ties[reason]))
+    phrase = " and ".join(filter(None, [", ".join(found[:-1]), *found[-1:]])) or "image"
+    return phrase if ties[PATIENT] or ties[NAMED_ALIKE] or ties[GROUP] else f"{phrase} (no patients found)"
 
 
 def sharing(keyed: Iterable[tuple[Case, Hashable]]) -> list[list[Case]]:
