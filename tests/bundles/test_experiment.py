@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from collections import Counter
 from statistics import fmean
@@ -17,9 +18,10 @@ import mfseg
 from mfseg.cli import main
 from mfseg.cli.training_options import parse_settings
 from mfseg.data import find_dataset, split
-from mfseg.data.phantoms import phantom
+from mfseg.data.phantoms import phantom, write_phantoms
 from mfseg.data.splitting import groups
 from mfseg.data.splitting.folds import k_folds
+from mfseg.errors import InputError
 from mfseg.evaluating.comparing import Scoring, compare
 from mfseg.networks import MFANet, MFLUnet
 from mfseg.storage.runs import read_state
@@ -244,3 +246,37 @@ def test_monais_other_kinds_of_output_become_maps(kind, arguments, maps):
     images = torch.rand(2, 3, 32, 32)
     assert [one.shape for one in network(images)] == [(2, 1, 32, 32)] * maps
     assert network.eval()(images).shape == (2, 1, 32, 32)
+
+
+@pytest.fixture
+def sites(tmp_path):
+    for seed, name in enumerate(("oslo", "são paulo"), 11):
+        write_phantoms(tmp_path / name, 6, seed=seed, shape=(64, 96))
+    parts = zip(sorted((tmp_path / "oslo/images").iterdir()), ["test"] * 2 + ["val"] + ["train"] * 3, strict=True)
+    (tmp_path / "oslo.csv").write_text("image,split\n" + "".join(f"{file.name},{part}\n" for file, part in parts))
+    return [tmp_path / "oslo", tmp_path / "são paulo"]
+
+
+def test_each_site_is_scored_by_a_model_that_never_saw_it(runs, sites, tmp_path, capsys, no_sockets):
+    (tmp_path / "variants.yaml").write_text(VARIANTS)
+    words = ["experiment", *sites, "--out", tmp_path / "out", "--splits", tmp_path / "oslo.csv", "--splits", "none"]
+    words += ["--variants", tmp_path / "variants.yaml", "--leave-one-site-out", "--epochs", 1, "--set", "size=32"]
+    words += ["--set", f"tracking_uri=sqlite:///{runs / 'mlflow.db'}"]
+    folders = {"oslo": tmp_path / "out/conv/site-oslo-seed0", "são paulo": tmp_path / "out/conv/site-s-o-paulo-seed0"}
+    for score_on, counts in (("validation", [4, 6]), ("test", [6, 6])):
+        assert main([*map(str, words), "--score-on", score_on]) == 0
+        text = capsys.readouterr().out
+        for (site, folder), count in zip(folders.items(), counts, strict=True):
+            found = summary(folder)
+            assert (found["by_site"][site]["images"], found["images"], read_state(folder)["fold"]) == (
+                count,
+                count,
+                site,
+            )
+            assert re.search(rf"{site} +conv +1 +{100 * found['dice_mean']:.1f}", text)
+    learnt = [rows(one / "splits.csv", "train") | rows(one / "splits.csv", "val") for one in folders.values()]
+    assert [Counter(name.split("/")[0] for name in names) for names in learnt] == [{"são paulo": 6}, {"oslo": 4}]
+    with pytest.raises(InputError, match="has seen 6 images of são paulo"):
+        Experiment(sites, tmp_path / "again", {"a": {"init": folders["oslo"]}}, {}, leave_one_site_out=True)
+    with pytest.raises(InputError, match="it is one site"):
+        Experiment(sites[0], tmp_path / "again", {"a": {}}, {}, leave_one_site_out=True)

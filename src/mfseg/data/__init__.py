@@ -1,6 +1,6 @@
 """Data sets as people keep them.
 
-`find_dataset` pairs images with masks, `split` divides the cases without leaks, and
+`find_dataset` pairs images with masks in one folder or several, `split` divides the cases without leaks, and
 `read_predictions(dataset, cases, folder)` gives another tool's masks: `.outlines(case)`, `.missing`, `.problems`.
 """
 
@@ -41,7 +41,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use: predicting needs only `pairing`, and its start-up time counts."""
+    """Import each name on first use, since predicting needs none of them and must start quickly."""
     if name in _HOMES:
         return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -9,6 +9,6 @@ SIZE = 96
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """Square, so that a copy stretched to a square gives the same one."""
+    """Shrink an image's tissue to a grey square, so that a stretched copy of the image gives the same thumbnail."""
     grey = cv2.cvtColor(np.asarray(image)[tissue_window(image)], cv2.COLOR_RGB2GRAY)
     return cv2.resize(grey, (SIZE, SIZE), interpolation=cv2.INTER_AREA)

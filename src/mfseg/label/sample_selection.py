@@ -47,7 +47,7 @@ class Chooser:
         self.doubts: dict[str, float] = {}
 
     def offers(self, segmenter: Segmenter | None) -> Iterator[str]:
-        """Ids, those that `segmenter` is least sure of first; without one, in random order."""
+        """Yield image ids, first those that `segmenter` is least sure of. Without a segmenter, the order is random."""
         self.studies.refresh()
         finished = self.studies.finished()
         waiting = [image_id for image_id in self.studies.images() if image_id not in finished]
@@ -88,7 +88,7 @@ class Chooser:
 
 
 def _some_frames(path: Path) -> list[Frame]:
-    """The first, middle and last; none if the file cannot be read."""
+    """A file's first, middle and last frames, or none if it cannot be read."""
     try:
         scan = open_scan(path)
         return [scan[index] for index in sorted({0, len(scan) // 2, len(scan) - 1})]

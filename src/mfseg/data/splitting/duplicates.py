@@ -24,6 +24,8 @@ LEAST_LIKENESS = 0.5
 # A round mole fits many another at some angle, so a pair that has to be turned must be more alike.
 LEAST_TURNED_LIKENESS = 0.7
 MOST_UPRIGHT_TILT = np.tan(np.radians(10))
+# Above this, a pair that falls short may only be badly aligned.
+WORTH_REFINING = 0.1
 LEAST_OVERLAP = 0.35
 LEAST_DETAIL = 0.3
 
@@ -117,7 +119,7 @@ def likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
     if abs(np.linalg.det(warp[:, :2])) < 1:
         one, other, warp = other, one, cv2.invertAffineTransform(warp)
     score = _aligned_likeness(one, other, warp)
-    if LEAST_LIKENESS / 3 < score < least:
+    if WORTH_REFINING < score < least:
         steps = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 2e-3)
         try:
             _, warp = cv2.findTransformECC(_detail(one), _detail(other), warp.copy(), cv2.MOTION_AFFINE, steps)
@@ -128,7 +130,10 @@ def likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
 
 
 def _detail(small: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    """Finer than the anatomy that scans have in common, and coarser than noise. Pixels of no weight leave no edge."""
+    """Keep the structure that is finer than the anatomy that scans share, and coarser than noise.
+
+    Pixels of no weight are left out of the blurs, so that their border does not count as structure.
+    """
     weight = np.ones(small.shape, np.float32) if weight is None else weight
     both = cv2.merge([small * weight, weight])
     fine, coarse = (cv2.GaussianBlur(both, (size, size), sigma) for size, sigma in ((5, 1), (15, 3)))
@@ -136,7 +141,7 @@ def _detail(small: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
 
 
 def _aligned_likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> float:
-    """`one` is the wider view, so that `other` is shrunk onto it and never blurred by enlarging."""
+    """Lay `other` on `one` and compare them. `one` must be the wider view, since enlarging would blur `other`."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     overlap = cv2.warpAffine(np.ones_like(other), warp, (SIZE, SIZE), flags=flags)
     if np.count_nonzero(overlap) < LEAST_OVERLAP * SIZE**2:
@@ -156,7 +161,7 @@ def _aligned_likeness(one: np.ndarray, other: np.ndarray, warp: np.ndarray) -> f
 
 
 def _tile_correlations(one: np.ndarray, other: np.ndarray, where: np.ndarray) -> np.ndarray:
-    """Of the tiles that lie mostly in `where` and are not blank."""
+    """Correlate the two pictures' detail in each tile that lies mostly in `where` and is not blank."""
     weight = where.astype(np.float32)
     a, b = _detail(one, weight), _detail(other, weight)
     means = cv2.resize(cv2.merge([a * b, a * a, b * b, weight]), (TILES, TILES), interpolation=cv2.INTER_AREA)

@@ -43,7 +43,7 @@ def without_site(dataset: Dataset, splits: Splits, site: str) -> Splits:
 
 
 def with_parts(splits: Splits, parts: dict[Case, str]) -> Splits:
-    """`splits` with only the cases in `parts`, each in the part that it names."""
+    """Copy `splits` with only the cases in `parts`, each moved to the part given there."""
     groups = {case: group for case, group in splits.groups.items() if case in parts}
     train, val, test = ([case for case in groups if parts[case] == part] for part in SHARES)
     return replace(splits, train=train, val=val, test=test, groups=groups)

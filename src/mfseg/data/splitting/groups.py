@@ -120,7 +120,7 @@ def sharing(keyed: Iterable[tuple[Case, Hashable]]) -> list[list[Case]]:
 
 
 def joined(cases: Sequence[Case], ties: Iterable[Sequence[Case]]) -> list[list[Case]]:
-    """`cases` in the smallest groups that cut no tie, in their order. Ties may run through other cases."""
+    """Put `cases`, in their order, in the smallest groups that cut no tie. Ties may run through other cases."""
     leader: dict[Case, Case] = {}
 
     def leader_of(case: Case) -> Case:

@@ -15,7 +15,7 @@ SET_FOR_EACH_RUN = ("seed", "dataset_dir", "output_dir", "run_name", "membership
 
 @dataclass(frozen=True)
 class Variant:
-    """`settings` are keywords for `train`."""
+    """One of the things that an experiment compares. `settings` are keywords for `train`."""
 
     name: str
     network: str
@@ -31,7 +31,7 @@ class Variant:
 def variant(name: str, own: Mapping[str, Any], shared: Mapping[str, Any]) -> Variant:
     if not re.fullmatch(r"[A-Za-z0-9][\w+-]*", name):
         raise MfsegError(f"a variant starts with its name, made of letters, digits, -, + and _; not {name!r}")
-    # Its own come last, so that replacing a whole section also replaces a shared setting inside it.
+    # The variant's own settings come last, so that replacing a whole section also replaces a shared setting inside it.
     settings = {key: value for key, value in shared.items() if key not in own} | {str(key): own[key] for key in own}
     for key in settings:
         if key in SET_FOR_EACH_RUN:
