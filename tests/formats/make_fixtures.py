@@ -7,6 +7,7 @@ import json
 import shutil
 import tarfile
 from contextlib import chdir, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -25,7 +26,7 @@ LIVE_CHANNELS = 8
 ADAMW = {"_target_": "mfseg.training.adamw", "network": "@network", "lr": "@learning_rate", "weight_decay": 0}
 WARP = {"_target_": "mfseg.transforms.RandWarpd", "size": 64, "flip": [0.5, 0], "shift": 0.1}
 SETTINGS = {"size": 64, "epochs": 35, "batch_size": 4, "augmentation": [WARP], "threads": 1, "splits": "splits.csv"}
-RECIPES = {"mflunet": {"learning_rate": 0.04}, "mfanet": {"learning_rate": 0.02, "optimizer": ADAMW}}
+RECIPES = {"mflunet": {"learning_rate": 0.02}, "mfanet": {"learning_rate": 0.02, "optimizer": ADAMW}}
 PARTS = ["train"] * 24 + ["val"] * 3 + ["test"] * 5
 
 
@@ -62,7 +63,7 @@ def make_finished():
     write_phantoms(Path("data"), len(PARTS), seed=0, shape=(40, 56))
     rows = (f"images/{number:03d}.png,{part}\n" for number, part in enumerate(PARTS))
     Path("splits.csv").write_text("image,split\n" + "".join(rows))
-    for name, kind in (("mflunet", MFLUnet), ("mfanet", MFANet)):
+    for name, kind in (("mflunet", partial(MFLUnet, variant="deep")), ("mfanet", MFANet)):
         torch.manual_seed(0)
         start = Path("starts", name)
         save_tensors(thinned(kind()).state_dict(), start / WEIGHTS_FILE)

@@ -45,15 +45,23 @@ def strangeness(image: np.ndarray, appearance: Appearance) -> float:
 
 
 def shows_nothing(image: np.ndarray, appearance: Appearance) -> bool:
-    """True for an unfamiliar picture that is smooth all over, pure noise, or mostly one level as a page of text is."""
+    """True for an unfamiliar picture that is smooth all over, pure noise, or a page of text."""
     # This runs on every picture, so most must be cleared by a few samples.
     samples = cv2.resize(image, (32, 32), interpolation=cv2.INTER_NEAREST)
     grey = samples if samples.ndim == 2 else cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY)
     roughness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)[1:-1, 1:-1], cv2.NORM_L1) / 30**2
     if roughness < 1.5 or roughness > 2.8 * cv2.meanStdDev(grey)[1].item():
         return strangeness(image, appearance) > 1
-    is_mostly_one_level = roughness > 8 and np.bincount(grey.ravel() // 16).max() > 0.6 * grey.size
-    return is_mostly_one_level and strangeness(image, appearance) > 1.5
+    return roughness > 8 and _is_like_a_page(grey) and strangeness(image, appearance) > 1.5
+
+
+def _is_like_a_page(grey: np.ndarray) -> bool:
+    """Whether it is mostly one level, and the rest is many thin marks."""
+    counts = np.bincount(grey.ravel() // 16)
+    if counts.max() < 0.5 * grey.size:
+        return False
+    ink = (np.abs(grey - (16.0 * counts.argmax() + 8)) > 32).view(np.uint8)
+    return cv2.connectedComponents(ink, connectivity=4)[0] > 5 and cv2.erode(ink, _SQUARE).sum() < 0.1 * ink.sum()
 
 
 def _statistics(image: np.ndarray) -> list[float]:

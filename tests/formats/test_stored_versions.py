@@ -1,4 +1,4 @@
-"""Runs and exported models that format version 1 wrote must keep working. Mend the code, never the archive."""
+"""Runs and exported models of every format version must keep working. Mend the code, never an archive."""
 
 import csv
 import json
@@ -15,17 +15,17 @@ import torch
 import mfseg
 from mfseg.bundles import NETWORKS
 from mfseg.cli import main
+from mfseg.storage.models import FORMAT_VERSION
 from mfseg.storage.runs import read_config, read_history, read_state
 from mfseg.training import TrainedModel, train
 
-ARCHIVE = Path(__file__).with_name("version-1.tar.xz")
 each_network = pytest.mark.parametrize("name", NETWORKS)
 
 
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("version-1").resolve()
-    with tarfile.open(ARCHIVE) as archive:
+@pytest.fixture(scope="module", params=[f"version-{number}" for number in range(1, FORMAT_VERSION + 1)])
+def stored(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param).resolve()
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     return folder
 
