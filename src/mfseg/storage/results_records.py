@@ -9,14 +9,14 @@ import json
 import logging
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from mfseg.errors import InputError
-from mfseg.storage.files import file_digest, replacing, write_json
+from mfseg.storage.files import file_digest, replacing, replacing_together, write_json
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +117,20 @@ def replacing_table(table: Path) -> Iterator[Path]:
             record_table(table, recorded := [old, new] if old in recorded else [new])
     if recorded != [new]:
         record_table(table, [new])
+
+
+@contextmanager
+def replacing_reports(out: Path, first: str, obsolete: Iterable[str] = ()) -> Iterator[Path]:
+    """As `replacing_together`, but a file that is not as mfseg last wrote it is set aside first."""
+    with replacing_together(out, first, obsolete) as draft:
+        yield draft
+        new = {file.name: file_digest(file) for file in draft.iterdir()}
+        for name in sorted({*new, *obsolete}):
+            old = file_digest(out / name) if (out / name).is_file() else None
+            if old not in (None, new.get(name), *_recorded_digests(out / name)):
+                log.warning("%s may hold your changes, so it is kept as %s", out / name, set_aside(out, name))
+        for name, digest in new.items():
+            record_table(out / name, [digest])
 
 
 def record_table(table: Path, digests: list[str]) -> None:

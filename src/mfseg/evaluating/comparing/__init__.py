@@ -9,7 +9,8 @@ from mfseg.evaluating.comparing.run_groups import run_groups_from
 from mfseg.evaluating.comparing.sources import Collector, Scoring
 from mfseg.evaluating.comparing.tables import table_text, write_tables
 from mfseg.evaluating.data_folders import data_folders
-from mfseg.storage.files import check_outside, replacing_together
+from mfseg.storage.files import check_outside
+from mfseg.storage.results_records import replacing_reports
 from mfseg.storage.output_lock import locked_output
 
 __all__ = ["PAGE_FILE", "Scoring", "compare"]
@@ -38,7 +39,7 @@ def compare(
             check_outside(out, folder)
         image_roots = list(dict.fromkeys([*scoring.folders, *(run.scores.data for run in runs)]))
         ranking = rank(run_groups_from(runs), by, baseline, collector.remarks)
-        with replacing_together(out, PAGE_FILE) as draft:
+        with replacing_reports(out, PAGE_FILE) as draft:
             write_tables(draft, ranking)
             write_comparison(draft / PAGE_FILE, ranking, image_roots if scoring.pictures else [])
     return table_text(ranking)
