@@ -211,7 +211,7 @@ def test_folders_can_be_chosen_by_their_whole_path(tmp_path):
 
 
 def test_what_cannot_start_says_why(tmp_path):
-    with pytest.raises(InputError, match=r"Looked for mask files.*COCO"):
+    with pytest.raises(InputError, match=r"Looked for .*mask files.*COCO"):
         find_dataset(tmp_path)
     with pytest.raises(InputError, match="no such folder"):
         find_dataset(tmp_path / "absent")

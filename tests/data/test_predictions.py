@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from data.making import box, names, numbered, save, save_dicom, texture, with_masks, write
+from predicting.standin import write_mask
 
 from mfseg.data import find_dataset, read_predictions
 from mfseg.errors import InputError
 from mfseg.inference.batch import plan
-from mfseg.writing.results import write_mask
 
 
 def guess(number):

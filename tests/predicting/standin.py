@@ -7,6 +7,7 @@ from mfseg.measuring.result import Result
 from mfseg.outlines import Outlines
 from mfseg.storage.models import ModelRecord
 from mfseg.writing import write_picture
+from mfseg.writing.results import grey_levels
 
 
 class Threshold:
@@ -26,4 +27,10 @@ def class_map(pixels):
 
 def save(path, shift=0):
     write_picture(path, picture(shift))
+    return path
+
+
+def write_mask(job, frame_index, frame_count, class_map, class_count, out):
+    """Save one mask where a prediction would, with no record of it."""
+    write_picture(path := out / job.mask_file(frame_index, frame_count), grey_levels(class_map, class_count))
     return path

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from data.making import texture
 from PIL import Image
-from predicting.standin import Threshold, save
+from predicting.standin import Threshold, save, write_mask
 from pydicom import uid
 from reading.samples import blob, dicom, encoded, loop, picture, region, video
 
@@ -17,7 +17,6 @@ from mfseg.cli import main
 from mfseg.errors import MfsegError
 from mfseg.inference.batch import Job, Outputs, plan, predict
 from mfseg.writing import write_picture
-from mfseg.writing.results import write_mask
 
 
 @pytest.fixture

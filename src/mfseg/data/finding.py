@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from mfseg.data.annotations.formats import find_layout
+from mfseg.data.annotations.formats import FORMAT_NAMES, find_layout
 from mfseg.data.checks import versions
 from mfseg.data.checks.running import check_masks, checks_to_run
 from mfseg.data.checks.subjects import Subject, is_widespread
@@ -22,11 +22,7 @@ from mfseg.errors import InputError, MfsegError
 from mfseg.reading.threads import in_threads
 from mfseg.storage.files import absolute
 
-LOOKED_FOR = (
-    "mask files named like their images (beside them, in another folder or in a folder per case), a CSV with image "
-    "and mask columns, a Decathlon list, DICOM segmentations, COCO annotations and YOLO polygons. Point to them with "
-    "--images and --masks, or --annotations"
-)
+LOOKED_FOR = f"{', '.join(FORMAT_NAMES)}. Point to them with --images and --masks, or --annotations"
 
 
 def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:

@@ -20,7 +20,7 @@ class DataOptions(TypedDict, total=False):
 HELP = {
     "images": "the images to use: a folder in DATA, or a pattern such as '*_bmode.png'",
     "masks": "the masks to use: a folder in DATA, or a pattern such as '*_rater1.png'",
-    "annotations": "a CSV of paths, a Decathlon list or a COCO file that says what belongs to each image",
+    "annotations": "the list or export to follow, or a folder or pattern of them",
     "mask_values": "what the values in a mask mean: binary, classes or instances",
     "classes": "names for the classes, as 'cyst,tumour', or with their mask values, as '1=cyst,2=tumour,255=ignore'",
     "turn_masks": "how to turn every mask onto its image: flip-up-down, flip-left-right, transpose, transverse, or "

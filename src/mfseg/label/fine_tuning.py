@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mfseg.bundles import NETWORKS
-from mfseg.data import Case, Dataset, find_dataset
+from mfseg.data import Case, DataOptions, Dataset, find_dataset
 from mfseg.errors import InputError, MfsegError
 from mfseg.inference.segmenter import Segmenter, load
 from mfseg.label.corrections import read_correction
@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 EXPERIMENT = "mfseg-label"
 TRAINING, SERVED, WORSE, STOPPED, FAILED = "training", "served", "worse", "stopped", "failed"
+# Each label was drawn on its image and placed on it as it was submitted, so there is no guess to check.
+AS_SUBMITTED: DataOptions = {"skip_checks": "all"}
 SECONDS_TO_END = 20
 TOO_FEW = "training needs at least two unrelated images with a lesion outlined: one to learn from and one to hold out"
 
@@ -97,7 +99,11 @@ class FineTuning:
         network, start = self._starting_point(old)
         dataset = self._snapshot(data)
         held_out = self._divide(dataset, data / SPLITS_FILE, old.record.seen if old else ())
-        settings = start | dict(settings) | {"splits": data / SPLITS_FILE, "experiment": EXPERIMENT}
+        settings = (
+            start
+            | dict(settings)
+            | {"splits": data / SPLITS_FILE, "experiment": EXPERIMENT, "data_options": AS_SUBMITTED}
+        )
         train(network, data, run, run_name=f"{network}-{name}", **settings)
         weight = read_state(run / STATE_FILE, {})["settings"]["healthy_weight"]
         scores = {"held_out_score": _score(load(run), dataset, held_out, weight)}
@@ -133,7 +139,7 @@ class FineTuning:
                 pairs.append({"image": str(scan.path), "label": f"{number}.nii.gz"})
         # A Decathlon list, which takes any file name and needs no copy of the images.
         write_json(folder / "dataset.json", {"labels": dict(enumerate(classes, 1)), "training": pairs})
-        return find_dataset(folder)
+        return find_dataset(folder, **AS_SUBMITTED)
 
     def _divide(self, dataset: Dataset, table: Path, seen: Sequence[str]) -> list[Case]:
         """Write the split, and give the held-out cases. Training draws its validation cases from the rest."""

@@ -6,6 +6,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count, takewhile
 from pathlib import Path
 from typing import cast
 
@@ -163,12 +164,16 @@ class ItkScan(VolumeScan):
 
     def _merged(self, layers: np.ndarray) -> np.ndarray:
         """Slicer puts overlapping segments in layers, which are not colours. Number the segments from 1."""
-        labels = np.zeros(layers.shape[:-1], np.uint16)
-        number = 0
-        while f"Segment{number}_ID" in self._notes:
+
+        def segment(number: int) -> np.ndarray:
             layer = int(self._notes.get(f"Segment{number}_Layer", number))
-            labels[layers[..., layer] == int(self._notes.get(f"Segment{number}_LabelValue", 1))] = number + 1
-            number += 1
+            return layers[..., layer] == int(self._notes.get(f"Segment{number}_LabelValue", 1))
+
+        labels = np.zeros(layers.shape[:-1], np.uint16)
+        numbers = takewhile(lambda number: f"Segment{number}_ID" in self._notes, count())
+        # The smallest last, so that a segment drawn inside another is not lost.
+        for number in sorted(numbers, key=lambda number: -np.count_nonzero(segment(number))):
+            labels[segment(number)] = number + 1
         return labels
 
 

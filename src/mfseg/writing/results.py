@@ -20,7 +20,7 @@ from mfseg.storage.results_tables import BOX, FILES, LESIONS, SIZES, Row
 from mfseg.writing.coco import Entry, coco_frame, update_coco
 from mfseg.writing.drafts import Drafts
 from mfseg.writing.jobs import Job
-from mfseg.writing.pictures import encode_png, overlay, write_picture
+from mfseg.writing.pictures import encode_png, overlay
 from mfseg.writing.video import video_writer
 
 
@@ -70,15 +70,6 @@ class Outcome:
         return [*warnings, f"{self.status}: {self.error}"] if self.error else warnings
 
 
-def write_mask(
-    job: Job, frame_index: int, frame_count: int, class_map: np.ndarray, class_count: int, out: str | Path
-) -> Path:
-    """Save one mask where a prediction would, with no record of it."""
-    path = Path(out, job.mask_file(frame_index, frame_count))
-    write_picture(path, _grey_levels(class_map, class_count))
-    return path
-
-
 class ResultWriter:
     """Writes one run's results into `out`.
 
@@ -122,7 +113,7 @@ class ResultWriter:
         held: list[Outlines] = []
 
         def add(index: int, frame: Frame, result: Result) -> None:
-            drafts.add(job.mask_file(index, len(scan)), encode_png(_grey_levels(result.mask, len(class_names))))
+            drafts.add(job.mask_file(index, len(scan)), encode_png(grey_levels(result.mask, len(class_names))))
             if add_overlay:
                 add_overlay(overlay(frame, result.outlines))
             if outputs.lesions:
@@ -223,7 +214,7 @@ def _copying_header(outcome: Outcome, output: str) -> Iterator[None]:
         outcome.error = error.bare()
 
 
-def _grey_levels(class_map: np.ndarray, class_count: int) -> np.ndarray:
+def grey_levels(class_map: np.ndarray, class_count: int) -> np.ndarray:
     return np.asarray(class_map, np.uint8) * np.uint8(grey_step(class_count))
 
 

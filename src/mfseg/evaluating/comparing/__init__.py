@@ -10,8 +10,8 @@ from mfseg.evaluating.comparing.sources import Collector, Scoring
 from mfseg.evaluating.comparing.tables import table_text, write_tables
 from mfseg.evaluating.data_folders import data_folders
 from mfseg.storage.files import check_outside
-from mfseg.storage.results_records import replacing_reports
 from mfseg.storage.output_lock import locked_output
+from mfseg.storage.results_records import replacing_reports
 
 __all__ = ["PAGE_FILE", "Scoring", "compare"]
 
