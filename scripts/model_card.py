@@ -53,7 +53,7 @@ def card(
     sets: list[Facts],
     command: str,
     scores: list[Scored],
-    left_out: dict[str, Facts],
+    new_sites: dict[str, Facts],
 ) -> str:
     made_for = f" It is made for DICOM modality {' or '.join(record.modalities)}." if record.modalities else ""
     fallback = f", or is the image's best and above {record.fallback}" * (record.fallback < record.threshold)
@@ -61,7 +61,7 @@ def card(
     failures = [*model["failures"], "Its outlines on any other kind of image are not to be trusted."]
     parts = [
         f"# {name}",
-        *_at_a_new_site(left_out),
+        *_at_a_new_site(new_sites),
         _wrapped(
             f"{model['task'].capitalize()}, for research.{made_for} The input is {record.size} x {record.size}, and a "
             f"lesion counts if its score is above {record.threshold}{fallback}. Its larger kernels are stored as "
@@ -93,22 +93,20 @@ def card(
     return "\n\n".join(parts) + "\n"
 
 
-def _at_a_new_site(left_out: dict[str, Facts]) -> list[str]:
-    if not left_out:
-        return ["It has not been scored at a site that it was not trained on."]
-    sites = (
-        f"**{figure_text('dice_mean', one['dice_mean'])}** on {site} "
-        f"({interval_text('dice_mean', one['intervals']['dice_mean'])}; {one['miss_rate']:.0%} of its lesion images "
-        f"left empty; {one['epochs']} epochs)"
-        for site, one in left_out.items()
+def _at_a_new_site(new_sites: dict[str, Facts]) -> list[str]:
+    if not new_sites:
+        return ["It has not been scored at a site that it was not trained on. Expect less there than the scores below."]
+    lines = (
+        f"Without {site}, {one['made']}: a mean Dice there of **{figure_text('dice_mean', one['dice_mean'])}** "
+        f"({interval_text('dice_mean', one['intervals']['dice_mean'])}), with {one['miss_rate']:.0%} of its lesion "
+        "images left empty."
+        for site, one in new_sites.items()
     )
-    return [
-        _wrapped(
-            "At a site that it never saw, expect less than the scores further down. Trained briefly from random "
-            f"weights without one site, this recipe's mean Dice there was {' and '.join(sites)}. The shipped model "
-            "learnt for longer and from all the sites, so it cannot be scored in that way."
-        )
-    ]
+    lead = (
+        "The shipped model learnt from all its sites, so its score at a new one is unknown. These are the scores of "
+        "models that were trained with one site fewer, and for less long:"
+    )
+    return [_wrapped(lead), _listed(lines)]
 
 
 def _score_table(scores: list[Scored]) -> str:

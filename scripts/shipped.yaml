@@ -86,6 +86,7 @@ models:
   mflunet-polyp:
     task: polyps in colonoscopy
     data: [kvasir_seg, cvc_clinicdb]
+    added_later: [cvc_clinicdb]   # the run began from one without these, which is scored on them
     modalities: [ES]
     failures:
       - It does much worse on polyps under 2% of the image, with a mean Dice of 0.68 on CVC-ClinicDB.

@@ -280,3 +280,10 @@ def test_each_site_is_scored_by_a_model_that_never_saw_it(runs, sites, tmp_path,
         Experiment(sites, tmp_path / "again", {"a": {"init": folders["oslo"]}}, {}, leave_one_site_out=True)
     with pytest.raises(InputError, match="it is one site"):
         Experiment(sites[0], tmp_path / "again", {"a": {}}, {}, leave_one_site_out=True)
+
+
+def test_an_ablation_is_set_against_the_variant_that_it_is_taken_from(few, tmp_path):
+    rows = {"plain": {}, "ablated": {"network_def#fusion": "none"}, "paper": {"paper": True}}
+    for names, expected in ((rows, ["fast", "fast", None]), (["plain", "paper"], [None, None])):
+        variants = Experiment(few, tmp_path, {name: rows[name] for name in names}, {}).variants
+        assert [one.settings.get("network_def::variant") for one in variants] == expected

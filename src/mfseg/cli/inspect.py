@@ -12,8 +12,9 @@ from mfseg.data.inspection.contact_sheet import contact_sheet, sample_of
 from mfseg.data.inspection.summary import summarise, summary_text
 from mfseg.data.splitting.split_table import tables_for
 from mfseg.errors import ALL_DONE, SOME_FAILED
-from mfseg.storage.files import check_outside, replacing_together, write_json
+from mfseg.storage.files import check_outside, write_json
 from mfseg.storage.output_lock import locked_output
+from mfseg.storage.results_records import replacing_reports
 from mfseg.writing import write_picture
 
 EXAMPLE = "mfseg inspect my_scans --out checks"
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out or not args.json:
         out = args.out or Path(tempfile.mkdtemp(prefix="mfseg-inspect-"))
         summary["contact_sheet"] = str(out / SHEET_FILE)
-        with locked_output(out, [SUMMARY_FILE]), replacing_together(out, SUMMARY_FILE) as draft:
+        with locked_output(out, [SUMMARY_FILE]), replacing_reports(out, SUMMARY_FILE) as draft:
             write_picture(draft / SHEET_FILE, contact_sheet(dataset, sample_of(dataset)))
             if not all(tables_for(dataset, args.splits)):
                 summary["drawn_splits"] = str(out / _save_split(splits, draft, out))

@@ -35,9 +35,10 @@ from mfseg.outlines import Outlines
 from mfseg.reading.frame import common_spacing
 from mfseg.reading.scan import naming_faults
 from mfseg.reading.threads import in_threads
-from mfseg.storage.files import absolute, check_outside, replacing_together, write_csv
+from mfseg.storage.files import absolute, check_outside, write_csv
 from mfseg.storage.models import ONNX_FILE, RECORD_FILE, ModelRecord, model_folder, read_record
 from mfseg.storage.output_lock import locked_output
+from mfseg.storage.results_records import replacing_reports
 from mfseg.storage.runs import Origin, origin_of, read_history
 
 
@@ -147,7 +148,7 @@ class Evaluation:
         scores = Scores(summary, cases, self.dataset.root)
         with (
             locked_output(self.out, [SUMMARY_FILE]),
-            replacing_together(self.out, CASES_FILE, [CLASS_TABLE_FILE]) as draft,
+            replacing_reports(self.out, CASES_FILE, [CLASS_TABLE_FILE]) as draft,
         ):
             scores.write(draft)
             self._write_classes(draft / CLASS_TABLE_FILE, cases, images)

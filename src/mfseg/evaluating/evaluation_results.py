@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -103,11 +103,11 @@ def hash_image(image: np.ndarray) -> str:
 
 
 def hash_truth(truth: Outlines) -> str:
-    """Hash the drawn lesions in a way that does not depend on their order."""
+    """Hash the drawn lesions, and any ignored pixels, in a way that does not depend on their order."""
     lesions = sorted(
         repr(tuple(map(int, (one.label, one.top, one.left, *one.pixels.shape)))).encode()
         + np.packbits(one.pixels).tobytes()
-        for one in truth.lesions
+        for one in [*truth.lesions, *([replace(truth.ignored, label=0)] if truth.ignored else [])]
     )
     return hashlib.sha256(b"".join(lesions)).hexdigest()[:16]
 

@@ -29,7 +29,7 @@ from mfseg.storage.runs import DAMAGED, SCORES_FOLDER, STATE_FILE, read_config, 
 from mfseg.training.auto_config import GENERAL_MODEL, count_seen, general_record
 from mfseg.training.data import describe
 from mfseg.training.experiments import divisions
-from mfseg.training.experiments.variants import Variant, variant
+from mfseg.training.experiments.variants import Variant, on_ablated_layers, variant
 from mfseg.training.run_folder import AlreadyFinished, output_folder, refuse_other_files
 from mfseg.training.tracking.store import ARTIFACTS
 from mfseg.training.tracking.tracker import Membership, Tracker
@@ -95,6 +95,7 @@ class Experiment:
         if leave_one_site_out:
             self._refuse_starts_that_saw_a_site()
         self._start_alike()
+        self.variants = on_ablated_layers(self.variants)
 
     def run(self) -> tuple[list[Path], list[str]]:
         """Return the folders of the runs that are finished and scored, and what went wrong with the others."""

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mfseg.bundles import NETWORKS
 from mfseg.errors import MfsegError
+from mfseg.networks.mflunet import ABLATIONS
 
 # Runs that differed in these could not be compared, or would not be found together.
 SHARED_ONLY = ("splits", "data_options", "tracking_uri", "experiment", "log_cases")
@@ -49,3 +50,20 @@ def variant(name: str, own: Mapping[str, Any], shared: Mapping[str, Any]) -> Var
     if not isinstance(settings.get("paper", False), bool):
         raise MfsegError(f"variant {name}: paper must be true or false")
     return Variant(name, network, seeds, settings)
+
+
+def on_ablated_layers(variants: list[Variant]) -> list[Variant]:
+    """An ablation of MFLUnet is one of its `fast` variant, so the rows that it is set against are made `fast` too."""
+
+    def arguments(one: Variant) -> set[str]:
+        return {re.split("#|::", key)[-1] for key in one.settings if key.startswith("network_def")}
+
+    undecided = [
+        one
+        for one in variants
+        if one.network == NETWORKS[0] and not one.settings.get("paper") and arguments(one) <= ABLATIONS
+    ]
+    if not any(map(arguments, undecided)):
+        return variants
+    fast = {"network_def::variant": "fast"}
+    return [replace(one, settings=one.settings | fast) if one in undecided else one for one in variants]
