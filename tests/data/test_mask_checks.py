@@ -5,7 +5,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from data.making import names, save, save_dicom, spotted
+from data.making import names, save, save_dicom, spotted, texture
 
 from mfseg.data import find_dataset
 from mfseg.errors import InputError, MfsegError
@@ -217,6 +217,29 @@ def test_empty_frames_of_a_stack_can_be_taken_as_unlabelled(tmp_path):
     tifffile.imwrite(tmp_path / "loop_mask.tif", stack, photometric="minisblack")
     assert len(find_dataset(tmp_path).cases) == 4
     assert names(find_dataset(tmp_path, empty_frames="unlabelled").cases) == ["loop.dcm#2"]
+
+
+@pytest.mark.parametrize(
+    ("visible", "outlined", "options", "used"),
+    [
+        (range(12), [1, 5, 9], {}, [1, 5, 9]),
+        (range(12), [0, 1, 2], {}, [0, 1, 2]),
+        (range(3, 7), [5], {}, [5]),
+        (range(3, 7), range(3, 7), {}, range(12)),
+        ([5], [5], {}, range(12)),
+        (range(12), [1, 5, 9], {"empty_frames": "healthy"}, range(12)),
+    ],
+)
+def test_empty_frames_that_show_the_lesion_are_not_taken_for_healthy(tmp_path, visible, outlined, options, used):
+    lesions = [np.roll(spotted(0)[1], frame // 2, axis=0) for frame in range(12)]
+    speckle = np.random.default_rng(0).uniform(0.7, 1, (12, 96, 96))
+    frames = [texture(0, (96, 96)) * speckle[n] * (1 - 0.6 * lesions[n] * (n in visible)) for n in range(12)]
+    save_dicom(tmp_path / "loop.dcm", [frame.astype(np.uint8) for frame in frames])
+    stack = np.array([lesion & (n in outlined) for n, lesion in enumerate(lesions)], np.uint8)
+    tifffile.imwrite(tmp_path / "loop_mask.tif", stack, photometric="minisblack")
+    dataset = find_dataset(tmp_path, **options)
+    assert [case.frame for case in dataset.cases] == list(used)
+    assert any(problem.left_out for problem in dataset.problems) == (len(used) < 12)
 
 
 def test_one_ring_among_filled_instances_is_not_filled(tmp_path):

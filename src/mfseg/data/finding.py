@@ -74,7 +74,7 @@ def _mask_options(options: DataOptions, keep_revisions: bool) -> MaskOptions:
         raise MfsegError(f"--empty-frames is {empty_frames!r}; it must be healthy or unlabelled")
     turn = parse_turn(options.get("turn_masks"))
     first = None if first_frame is None else int(first_frame)
-    return MaskOptions(turn, first, keep_revisions, keep_empty_frames=empty_frames != "unlabelled")
+    return MaskOptions(turn, first, keep_revisions, None if empty_frames is None else empty_frames == "healthy")
 
 
 def _legend(

@@ -26,6 +26,7 @@ HELP = {
     "turn_masks": "how to turn every mask onto its image: flip-up-down, flip-left-right, transpose, transverse, or "
     "clockwise rotate-90, rotate-180 or rotate-270",
     "first_frame": "the number, 0 or 1, that the names of single-frame masks give to the first frame of a loop",
-    "empty_frames": "whether frames of a loop or volume with an empty mask are healthy (the default) or unlabelled",
+    "empty_frames": "whether frames of a loop or volume with an empty mask are healthy or unlabelled; "
+    "by default the pixels decide",
     "skip_checks": "checks of the masks to leave out: all, or some of versions,outlines,inversion,orientation,pairing",
 }

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mfseg.data.checks.border_fit import evidence, gain, mask_planes, paired_fits, picture_planes
+from mfseg.data.checks.empty_frames import is_partly_outlined
 from mfseg.data.checks.subjects import Subject
 from mfseg.data.checks.versions import is_revision
 from mfseg.data.masks.alignment import OtherShape, align_mask
@@ -47,12 +48,13 @@ class MaskOptions(NamedTuple):
     """How to read all masks: the turn that lays them on their images, and the number of a loop's first frame.
 
     With `keep_revisions`, a mask that is named as a revision of another is kept even if it outlines the same lesion.
+    Where `keep_empty_frames` is None, the pixels decide whether a loop's frames with an empty mask are used.
     """
 
     turn: int = NO_TURN
     first_frame: int | None = None
     keep_revisions: bool = False
-    keep_empty_frames: bool = True
+    keep_empty_frames: bool | None = True
 
 
 NO_OPTIONS = MaskOptions()
@@ -86,7 +88,7 @@ def examine(root: Path, keep_repeats: bool, sample: Sample, options: MaskOptions
         layers = read_layers(root, sample, found.canvas, found.problems, options)
         if options.first_frame is None and _first_frame(sample, len(scan)) is None and len(layers) < len(scan):
             layers = _on_best_frames(scan, layers, name, found.problems)
-        if len(scan) > 1 and not options.keep_empty_frames:
+        if len(scan) > 1 and options.keep_empty_frames is False:
             layers = {number: own for number, own in layers.items() if any(layer.regions for layer in own)}
             if not layers:
                 found.problems.append(Problem(Kind.UNPAIRED, name, "has no labelled frame", left_out=True))
@@ -102,11 +104,32 @@ def examine(root: Path, keep_repeats: bool, sample: Sample, options: MaskOptions
     for number in sorted(layers):
         unique = layers[number] if keep_repeats else _without_repeats(layers[number], found.repeats, options)
         found.frames[number] = unique
-    outlined = sum(any(layer.regions for layer in frame) for frame in layers.values())
-    if 0 < outlined < len(layers) / 2:
-        cause = f"has outlines on {outlined} of {len(layers)} frames; the others count as frames with no lesion"
-        found.problems.append(Problem(Kind.NOTE, name, f"{cause}, unless you give --empty-frames unlabelled"))
+    if len(layers) > 1 and options.keep_empty_frames is None:
+        _settle_empty_frames(found, name)
     return found
+
+
+def _settle_empty_frames(found: Findings, name: str) -> None:
+    """Take a loop's frames with an empty mask out of `found` if they show the lesion that others have outlined."""
+    outlined = {number: own for number, own in found.frames.items() if any(layer.regions for layer in own)}
+    if len(outlined) in (0, len(found.frames)):
+        return
+    masks = {n: _small_mask(found.pictures[n], found.canvas.shape, own) for n, own in outlined.items()}
+    counts = f"has outlines on {len(outlined)} of {len(found.frames)} frames"
+    if is_partly_outlined(found.pictures, masks):
+        found.frames = outlined
+        found.thumbnails = {number: found.thumbnails[number] for number in outlined}
+        cause = f"{counts}; the others seem to show the same lesion, so they are not used"
+        advice = "If they have no lesion, give --empty-frames healthy"
+        found.problems.append(Problem(Kind.UNPAIRED, name, f"{cause}. {advice}", left_out=True))
+    elif 2 * len(outlined) < len(found.frames):
+        cause = f"{counts}; the others look different there, and count as healthy"
+        found.problems.append(Problem(Kind.NOTE, name, f"{cause} unless you give --empty-frames unlabelled"))
+
+
+def _small_mask(picture: np.ndarray, shape: tuple[int, int], layers: list[Layer]) -> np.ndarray:
+    """255 on all that `layers` mark, at the size of `picture`."""
+    return Subject("", picture, shape, layers, Legend(Meaning.BINARY)).mask
 
 
 def problem_of(error: InputError, root: Path) -> Problem:
@@ -181,8 +204,7 @@ def _on_best_frames(
         return layers
     frames = sorted(layers)
     pictures = {number: thumbnail(np.asarray(scan[number])) for number in sorted({*frames, *(n - 1 for n in frames)})}
-    legend = Legend(Meaning.BINARY)
-    masks = mask_planes([Subject(name, pictures[n], scan.shape, layers[n], legend).mask for n in frames])
+    masks = mask_planes([_small_mask(pictures[n], scan.shape, layers[n]) for n in frames])
     earlier, later = (paired_fits(picture_planes([pictures[n - step] for n in frames]), masks) for step in (1, 0))
     level = evidence(gain(earlier, later), np.ones(len(frames)))
     if abs(level) < NUMBERING_SETTLED:
