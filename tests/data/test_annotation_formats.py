@@ -66,6 +66,28 @@ def labelme(path, *shapes, image=None):
     dump(path, {"shapes": listed, "imagePath": stated, "imageData": None, "imageHeight": 48, "imageWidth": 80})
 
 
+@pytest.mark.parametrize(
+    ("classes", "class_names", "tumour", "cyst"),
+    [
+        (None, ("cyst", "tumour"), 2, 1),
+        ("tumour,cyst", ("tumour", "cyst"), 1, 2),
+        ("1=tumour,2=cyst", ("tumour", "cyst"), 1, 2),
+        ("abscess,Cyst,tumour", ("abscess", "Cyst", "tumour"), 3, 2),
+        ("tumour", ("tumour",), 1, 0),
+        ("cyst,mass", ("cyst", "mass"), 2, 1),
+    ],
+)
+def test_shapes_keep_their_class_whatever_the_order_or_letter_case(tmp_path, classes, class_names, tumour, cyst):
+    images(tmp_path, "a.png", "b.png")
+    labelme(tmp_path / "a.json", ("tumour", "polygon", BOX), ("cyst", "polygon", LEFT))
+    labelme(tmp_path / "b.json", ("Tumour", "polygon", BOX))
+    dataset = find_dataset(tmp_path, classes=classes)
+    assert dataset.class_names == class_names
+    assert_drawn(dataset, {"a.png": tumour * box() + cyst * box(left=4), "b.png": tumour * box()})
+    with pytest.raises(InputError, match="name the classes cyst, tumour"):
+        find_dataset(tmp_path, classes="mass,cyst")
+
+
 def test_labelme(tmp_path):
     images(tmp_path, *(f"{name}.png" for name in "abcde"))
     Image.fromarray(FLAG.astype(np.uint8)).save(encoded := io.BytesIO(), "PNG")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from mfseg.data.annotations.inventory import Inventory, without_mask
 from mfseg.data.annotations.locating import Locator
 from mfseg.data.annotations.polygons import combined
+from mfseg.data.file_names import fold
 from mfseg.data.masks.alignment import OtherShape, size_text
 from mfseg.data.masks.ignored import IGNORE
 from mfseg.data.masks.legend import ONE_CLASS
@@ -97,7 +98,7 @@ def drawn_layout(
             problems.append(Problem(Kind.UNPAIRED, relative_name(image, root), fault, left_out=True))
         else:
             usable[image] = own
-    names = _name_classes([entry for own in usable.values() for entry in own])
+    names = _name_classes([entry for own in usable.values() for entry in own], class_order)
     in_order = [*(name for name in dict.fromkeys(class_order) if name in names), *sorted(names - set(class_order))]
     labels = {name: label for label, name in enumerate(sorted(in_order, key=IGNORE.__eq__), 1)}
     samples = [
@@ -153,17 +154,20 @@ def _fault(inventory: Inventory, image: Path, entries: list[Entry]) -> str | Non
     return None
 
 
-def _name_classes(entries: Sequence[Entry]) -> set[str]:
+def _name_classes(entries: Sequence[Entry], class_order: Sequence[str]) -> set[str]:
     """Give each shape its final class name, and return those names.
 
     Shapes with no class are lesions, unless most others have one. Then theirs is unknown, and they are unusable.
+    Names that differ only in letter case are one class, spelt as in `class_order` or else as they are first met.
     """
     names = [shape.name for entry in entries for shape in entry.shapes if _special(shape.name) is None]
     may_be_unnamed = 2 * sum(not name for name in names) >= len(names) or set(names) <= {None, "", *ONE_CLASS}
+    spellings = {fold(name.strip()): name.strip() for name in reversed(class_order)}
 
     def named(shape: Shape) -> Shape:
         if shape.name or may_be_unnamed:
-            return shape._replace(name=_special(shape.name) or (shape.name or ONE_CLASS[0]).strip())
+            name = (shape.name or ONE_CLASS[0]).strip()
+            return shape._replace(name=_special(name) or spellings.setdefault(fold(name), name))
         return shape._replace(name=BACKGROUND, draw=_refuse_unnamed)
 
     for entry in entries:

@@ -1,5 +1,6 @@
 """What the values in a data set's masks mean: lesion or not, a class, or the number of a lesion."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mfseg.data.file_names import fold
 from mfseg.data.masks.ignored import find_ignored, is_ignore, without_values
 from mfseg.data.masks.small_components import lesions_in
 from mfseg.data.masks.values import COLOUR, NEGATIVE, WHITE, Layer, value_text
 from mfseg.data.problems import Kind, Problem, relative_name, some
-from mfseg.errors import MfsegError
+from mfseg.errors import InputError, MfsegError
 from mfseg.outlines import Outline, Outlines
 
 ONE_CLASS = ("lesion",)
@@ -110,10 +112,12 @@ def infer_legend(
     `meaning` and `classes` are the user's options, and `names` the class names that the layout gives to values. The
     masks decide what those leave open. A class called "ignore" marks ignored pixels.
     """
+    if classes and meaning in (None, Meaning.CLASSES):
+        classes = _by_layout_names(root, layers, classes, names)
     entries = [entry.strip() for entry in (classes or "").split(",") if entry.strip()]
     to_ignore = [entry for entry in entries if "=" in entry and is_ignore(entry.partition("=")[2])]
     entries = [entry for entry in entries if entry not in to_ignore]
-    values = {region.value for layer in layers for region in layer.regions}
+    values = _values_in(layers)
     is_listed = len(entries) > 1 or any("=" in entry for entry in entries)
     # A list of names with one for each value leaves no value over for ignoring.
     has_every_value = is_listed and (len(entries) == len(values) or "=" in entries[0])
@@ -128,6 +132,41 @@ def infer_legend(
     names = {value: name for value, name in names.items() if value not in ignored}
     legend, problems = _infer_classes(root, without_values(layers, ignored), meaning, ",".join(entries), names)
     return replace(legend, ignored=frozenset(ignored)), notes + problems
+
+
+def _by_layout_names(root: Path, layers: Sequence[Layer], classes: str, names: Mapping[int, str]) -> str:
+    """The text of `--classes`, with each name at the value that the layout's `names` give it.
+
+    So a list of the layout's own names orders or selects its classes, and never swaps them. Other names rename them.
+    """
+    wanted = {fold(name): name for name in names_in(classes)}
+    known = {value: fold(name) for value, name in sorted(names.items()) if not is_ignore(name)}
+    shared = wanted.keys() & known.values()
+    has_all = shared == set(known.values())
+    # The values in a mask file are the user's to name, but those of drawn shapes are only our own numbering.
+    if "=" in classes and not (has_all and all(layer.drawn for layer in layers)):
+        return classes
+    if not shared or len(known) == len(wanted) == 1 or any(map(is_ignore, wanted)):
+        return classes
+    if not has_all and len(shared) < len(wanted):
+        if all(old == new for old, new in zip(known.values(), wanted, strict=False) if new in shared):
+            return classes
+        raise InputError(
+            root,
+            f"its files name the classes {some(names[value] for value in known)}, and --classes has only some of "
+            "these, in other places. Give the files' names in any order, or rename the classes in this order",
+        )
+    # A class that this folder lacks gets a value that no mask has.
+    spare = itertools.count(1 + max(value for value in (0, *names, *_values_in(layers)) if value < NEGATIVE))
+    return ",".join(
+        f"{value_text(value)}={name}"
+        for folded, name in wanted.items()
+        for value in [value for value in known if known[value] == folded] or [next(spare)]
+    )
+
+
+def _values_in(layers: Sequence[Layer]) -> set[int]:
+    return {region.value for layer in layers for region in layer.regions}
 
 
 def _infer_classes(
