@@ -186,7 +186,7 @@ def test_options_that_do_not_fit_are_refused(tmp_path, options, message):
 @pytest.mark.parametrize(
     ("masks", "class_count", "remark"),
     [
-        ([labelled(1, 2), labelled(1)], 2, "--mask-values instances"),
+        ([labelled(1, 2), labelled(1, 2)], 2, "--mask-values instances"),
         ([labelled(255, 77), *[box()] * 10], 1, "masks/00.png: has the value 77"),
         ([cv2.GaussianBlur(texture(0), (0, 0), 4) + 90, box()], 1, "masks/00.png: has many shades"),
         ([texture(0), box()], 1, "masks/00.png: has many shades"),
@@ -196,6 +196,24 @@ def test_doubtful_values_are_reported(tmp_path, masks, class_count, remark):
     dataset = with_masks(tmp_path, *masks)
     assert len(dataset.class_names) == class_count
     assert [(problem.kind, remark in str(problem)) for problem in dataset.problems] == [("odd_values", True)]
+
+
+def test_values_that_may_only_count_lesions_are_not_taken_for_classes(tmp_path):
+    with pytest.raises(InputError, match=r"--mask-values instances.*--mask-values classes"):
+        with_masks(tmp_path, LEFT + np.uint8(2) * RIGHT, labelled(1))
+    assert np.array_equal(first(find_dataset(tmp_path, mask_values="instances")).instance_map(), LEFT + 2 * RIGHT)
+    nested = disc().astype(np.uint8) + disc(radius=4)
+    assert np.array_equal(first(with_masks(tmp_path, nested, labelled(1))).class_map(), nested)
+
+
+def test_an_image_whose_mask_has_a_value_of_unknown_meaning_is_left_out(tmp_path):
+    dataset = with_masks(tmp_path / "stray", labelled(255, 77), labelled(128), *[box()] * 9)
+    assert names(dataset.cases) == [f"images/{number:02}.png" for number in range(1, 11)]
+    assert np.array_equal(first(dataset).class_map(), labelled(1))
+    assert len(find_dataset(tmp_path / "stray", mask_values="binary").cases) == 11
+    (tmp_path / "named").mkdir()
+    (tmp_path / "named/class_names.txt").write_text("_background_\ncyst\ntumour\n")
+    assert names(with_masks(tmp_path / "named", labelled(1, 3), labelled(2, 1)).cases) == ["images/01.png"]
 
 
 def test_a_jpeg_of_zeros_and_ones_is_refused(tmp_path):

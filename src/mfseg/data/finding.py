@@ -53,6 +53,9 @@ def find_dataset(root: str | Path, **options: Unpack[DataOptions]) -> Dataset:
     problems += _repeated_masks(root, findings, settled=meaning is not None)
     legend, remarks = _legend(root, findings, meaning, classes, layout.names)
     subjects = _subjects(root, findings, legend)
+    if doubtful := {remark.file for remark in remarks if remark.left_out}:
+        for subject in subjects.values():
+            subject.is_left_out = any(relative_name(layer.path, root) in doubtful for layer in subject.layers)
     values_are_given = meaning is not None or "=" in (classes or "") or bool(layout.names)
     in_order = sorted(subjects.values(), key=lambda subject: _numeric_order(subject.name))
     problems += remarks + check_masks(root, in_order, checks, values_are_given, mask_options.turn != NO_TURN)

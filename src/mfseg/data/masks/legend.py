@@ -110,7 +110,8 @@ def infer_legend(
     """The legend of a data set, and remarks on it.
 
     `meaning` and `classes` are the user's options, and `names` the class names that the layout gives to values. The
-    masks decide what those leave open. A class called "ignore" marks ignored pixels.
+    masks decide what those leave open. A class called "ignore" marks ignored pixels. A remark that is `left_out`
+    names a mask file that the legend cannot read.
     """
     if classes and meaning in (None, Meaning.CLASSES):
         classes = _by_layout_names(root, layers, classes, names)
@@ -200,8 +201,11 @@ def _infer_classes(
     if len(class_names) > MOST_CLASSES:
         raise MfsegError(f"{root}: {len(class_names)} classes is over the limit of {MOST_CLASSES}")
     legend = Legend(Meaning.CLASSES, class_names, {value: class_names.index(name) + 1 for value, name in names.items()})
-    if 0 not in names:
-        problems += _odd(root, layers, set(files_with) - set(names), "no class has it, so it counts as background")
+    unnamed = set() if 0 in names else set(files_with) - set(names)
+    if classes:
+        problems += _odd(root, layers, unnamed, "no class has it, so it counts as background")
+    else:
+        problems += _left_out(root, layers, unnamed, "which no class has", "name the values with --classes")
     return legend, problems
 
 
@@ -238,16 +242,34 @@ def _guess(root: Path, layers: Sequence[Layer], files_with: Counter[int], proble
         return Meaning.INSTANCES
     rare = {value for value, count in files_with.items() if count <= max(len(layers) >= 10, len(layers) // 100)}
     if _is_binary(layers, set(files_with) - rare):
+        strays = {value for value in rare if not is_plain(value)}
+        # A mask's only value marks its lesion. A second one could as well be a class, or pixels to ignore.
+        mixed = [] if counted else [layer for layer in layers if len(layer.regions) > 1]
+        advice = "give --mask-values binary if it is lesion, or classes if it is a class"
+        problems += _left_out(root, mixed, strays, "beside another, while the other masks are binary", advice)
         cause = "the other masks are binary, so it counts as lesion (if it is a class, give --mask-values classes)"
-        problems += _odd(root, layers, {value for value in rare if not is_plain(value)}, cause)
+        problems += _odd(root, layers, strays - _values_in(mixed), cause)
         return Meaning.INSTANCES if counted else Meaning.BINARY
     if counted:
-        cause = (
-            f"the mask values {some(sorted(files_with))} are taken as classes; "
-            "if they only number the lesions of each image, give --mask-values instances"
-        )
+        advice = "if they only number the lesions of each image, give --mask-values instances"
+        if len(counts) > 1 and 2 * sum(map(_is_nested, layers)) <= sum(len(layer.regions) > 1 for layer in layers):
+            raise InputError(
+                root,
+                f"its masks count from 1 up to {min(counts)} in some images and up to {max(counts)} in others: "
+                f"{advice}; if they are classes, give --mask-values classes or name them with --classes",
+            )
+        cause = f"the mask values {some(sorted(files_with))} are taken as classes; {advice}"
         problems.append(Problem(Kind.ODD_VALUES, root.name, cause))
     return Meaning.CLASSES
+
+
+def _is_nested(layer: Layer) -> bool:
+    """Whether one region lies within the box of another, as a tumour does in its organ and separate lesions do not."""
+    return any(
+        0 <= inner.top - outer.top <= outer.shape[0] - inner.shape[0]
+        and 0 <= inner.left - outer.left <= outer.shape[1] - inner.shape[1]
+        for inner, outer in itertools.permutations(layer.regions, 2)
+    )
 
 
 def _is_binary(layers: Sequence[Layer], values: set[int]) -> bool:
@@ -268,6 +290,20 @@ def _odd(root: Path, layers: Sequence[Layer], values: set[int], consequence: str
         cause = f"has the value {value_text(value)}{also}; {consequence}"
         problems.append(Problem(Kind.ODD_VALUES, relative_name(files[0], root), cause))
     return problems
+
+
+def _left_out(root: Path, layers: Sequence[Layer], values: set[int], doubt: str, advice: str) -> list[Problem]:
+    """A problem for each mask file that has one of `values`, whose meaning is unknown. Its image is not to be used."""
+    found = {layer.path: region.value for layer in layers for region in layer.regions if region.value in values}
+    return [
+        Problem(
+            Kind.ODD_VALUES,
+            relative_name(path, root),
+            f"has the value {value_text(value)}, {doubt}, so its image is not used; {advice}",
+            left_out=True,
+        )
+        for path, value in found.items()
+    ]
 
 
 def _colour_value(digits: str) -> int:
