@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from data.making import box, save, texture
 
-from mfseg.data import find_dataset
+from mfseg.data import find_dataset, read_predictions
 from mfseg.errors import InputError
 
 LESION, CYST = box(8, 50, 12, 18), box(30, 4, 10, 10)
@@ -128,3 +128,13 @@ def test_a_segment_or_a_class_that_fits_no_name_is_refused(tmp_path):
     save_segments(tmp_path, 2, ("Segment_1", LESION))
     with pytest.raises(InputError, match=r"2\.seg\.nrrd: gives no name to its value 1"):
         find_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("classes", "nodule", "cyst"), [(None, 2, 1), ("nodule", 1, 0)])
+def test_predicted_segments_go_by_name_too(tmp_path, classes, nodule, cyst):
+    save_segments(tmp_path / "data", 0, ("cyst", CYST), ("nodule", LESION))
+    save_segments(tmp_path / "theirs", 0, ("Nodule 1", LESION), ("cyst", CYST))
+    (tmp_path / "theirs/0.png").unlink()
+    dataset = find_dataset(tmp_path / "data", classes=classes)
+    predicted = read_predictions(dataset, dataset.cases, tmp_path / "theirs").outlines(dataset.cases[0])
+    assert np.array_equal(predicted.class_map(), nodule * LESION + cyst * CYST)

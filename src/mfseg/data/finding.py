@@ -12,7 +12,7 @@ from mfseg.data.checks.running import check_masks, checks_to_run
 from mfseg.data.checks.subjects import Subject, is_widespread
 from mfseg.data.dataset import Case, Dataset, Record
 from mfseg.data.masks.legend import Legend, Meaning, infer_legend, names_in, parse_meaning
-from mfseg.data.masks.segment_names import classes_by_name, numbered_by_name
+from mfseg.data.masks.segment_names import renumber_by_name
 from mfseg.data.masks.turns import NO_TURN, parse_turn
 from mfseg.data.options import HELP, DataOptions
 from mfseg.data.problems import Kind, Problem, relative_name, some
@@ -85,16 +85,11 @@ def _legend(
 ) -> tuple[Legend, list[Problem]]:
     """What the masks' values mean. Where files name their segments, the layers in `findings` are renumbered by name."""
     frames = [layers for found in findings for layers in found.frames.values()]
-    problems = []
+    problems: list[Problem] = []
     if meaning in (None, Meaning.CLASSES):
-        all_layers = [layer for layers in frames for layer in layers]
         wanted = names_in(classes) if classes else list(names.values())
-        if by_name := classes_by_name(root, all_layers, wanted, only_wanted=bool(classes)):
-            named = {name for layer in all_layers for name in layer.names.values()}
-            if unused := sorted(name for name in named if name.casefold() not in map(str.casefold, by_name)):
-                problems.append(Problem(Kind.NOTE, root.name, f"the segments {some(unused)} count as background"))
-            for layers in frames:
-                layers[:] = [numbered_by_name(layer, by_name) for layer in layers]
+        by_name, problems = renumber_by_name(root, frames, wanted, only_wanted=bool(classes))
+        if by_name:
             classes, names = None, dict(enumerate(by_name, 1))
     legend, remarks = infer_legend(root, [layer for layers in frames for layer in layers], meaning, classes, names)
     return legend, problems + remarks

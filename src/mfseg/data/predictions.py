@@ -11,8 +11,9 @@ from mfseg.data.annotations.matching import Match, match
 from mfseg.data.annotations.pairing import called_masks
 from mfseg.data.csv_tables import Paths
 from mfseg.data.dataset import Case, Dataset
-from mfseg.data.file_names import Name, Words
+from mfseg.data.file_names import Name, Words, fold
 from mfseg.data.masks.legend import Legend, Meaning, is_plain
+from mfseg.data.masks.segment_names import renumber_by_name
 from mfseg.data.masks.values import Layer, value_text
 from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.samples import MaskFile, Sample
@@ -75,7 +76,8 @@ def read_predictions(dataset: Dataset, cases: Sequence[Case], folder: str | Path
     legends: dict[Case, Legend] = {}
     for site in folders_of(dataset):
         own = {case: layers[case] for case in site.cases.values() if case in layers}
-        legends |= dict.fromkeys(own, _legend(dataset.class_names, site.dataset, own, folder))
+        legend = _legend_by_name(dataset.class_names, list(own.values()), folder, problems)
+        legends |= dict.fromkeys(own, legend or _legend(dataset.class_names, site.dataset, own, folder))
     return Predictions(dataset, legends, layers, missing, problems)
 
 
@@ -148,6 +150,19 @@ def _wording(mask: Name, found: Match | None) -> Words:
     if found is None or found.images[0].identity in mask.place:
         return ()
     return tuple(filter(str.isalpha, found.rest))
+
+
+def _legend_by_name(
+    names: tuple[str, ...], frames: Sequence[list[Layer]], folder: Path, problems: list[Problem]
+) -> Legend | None:
+    """Renumber Slicer's segments as the classes `names`, and give their legend; None where values must decide."""
+    found = {fold(name) for layers in frames for layer in layers for name in layer.names.values()}
+    # With one class that no segment is named after, every segment is a lesion.
+    if len(names) == 1 and fold(names[0]) not in found:
+        return None
+    classes, remarks = renumber_by_name(folder, frames, names, only_wanted=True)
+    problems += remarks
+    return Legend(Meaning.CLASSES, names, {label: label for label in range(1, len(names) + 1)}) if classes else None
 
 
 def _legend(names: tuple[str, ...], dataset: Dataset, layers: Mapping[Case, list[Layer]], folder: Path) -> Legend:

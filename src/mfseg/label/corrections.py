@@ -1,10 +1,8 @@
 """From a label as a client sends it to class maps that lie on the image."""
 
 import json
-import re
 import tempfile
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,7 @@ import numpy as np
 
 from mfseg.data.annotations.polygons import filled
 from mfseg.data.masks.legend import Legend, Meaning
+from mfseg.data.masks.segment_names import typed_segment_names
 from mfseg.data.masks.values import value_text
 from mfseg.data.samples import MaskFile, Sample
 from mfseg.data.survey import examine
@@ -45,23 +44,10 @@ def read_correction(
         raise InputError(path, f"has 1 frame and its image has {len(scan)}")
     layers = [layer for frame in found.frames.values() for layer in frame]
     # Slicer's own file says which value each segment has, and that is not its place once one has been deleted.
-    names = _names_in_header(path) or _segment_names(segments)
+    names = (typed_segment_names(path) if format_of(path) == "nrrd" else {}) or _segment_names(segments)
     labels = {region.value: _class_of(region.value, classes, names, path) for one in layers for region in one.regions}
     legend = Legend(Meaning.CLASSES, tuple(classes), labels)
     return np.stack([legend.outlines(layers, scan.shape).class_map() for layers in found.frames.values()]), notes
-
-
-def _names_in_header(path: Path) -> dict[int, Any]:
-    """The name of each value in a `.seg.nrrd`, exactly as it was typed; none for any other file."""
-    if format_of(path) != "nrrd":
-        return {}
-    with path.open("rb") as file:
-        header = "".join(takewhile(str.strip, (line.decode(errors="replace") for line in file)))
-    names = dict(re.findall(r"^Segment(\d+)_Name:=(.*?)\r?$", header, re.MULTILINE))
-    values = dict(re.findall(r"^Segment(\d+)_LabelValue:=(\d+)", header, re.MULTILINE))
-    # Segments in several layers are merged by the reader, which numbers them in order.
-    is_layered = not values or re.search(r"^Segment\d+_Layer:=[1-9]", header, re.MULTILINE)
-    return {int(key) + 1 if is_layered else int(values.get(key, 0)): name for key, name in names.items()}
 
 
 def _segment_names(segments: Any) -> dict[int, Any]:

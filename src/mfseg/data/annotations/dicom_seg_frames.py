@@ -1,6 +1,5 @@
 """Reading the frames of DICOM segmentations, each of which names the image and frame that it was drawn on."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,8 @@ from pydicom.pixels import iter_pixels
 
 from mfseg.data.annotations.inventory import Inventory, without_mask
 from mfseg.data.masks.alignment import OtherShape, size_text
+from mfseg.data.masks.legend import ONE_CLASS
+from mfseg.data.masks.segment_names import segment_class
 from mfseg.data.masks.small_components import lesions_in
 from mfseg.data.problems import Kind, Problem, relative_name
 from mfseg.data.samples import Drawing, Layout, Sample
@@ -75,7 +76,7 @@ def _read(
     if _is_automatic(header) and not is_checked:
         raise InputError(path, "was drawn by a model; if a person has checked it, name it with --masks")
     check_size_at_once(path, header.Rows * header.Columns)
-    names = {item.SegmentNumber: _class_name(item.SegmentLabel) for item in header.SegmentSequence}
+    names = {item.SegmentNumber: segment_class(item.SegmentLabel) or ONE_CLASS[0] for item in header.SegmentSequence}
     lesions: Lesions = defaultdict(lambda: defaultdict(list))
     for index, values in enumerate(_frames(header)):
         derived = functional_group(header, "DerivationImageSequence", index).get("SourceImageSequence")
@@ -122,12 +123,6 @@ def _frames(header: Dataset) -> Iterator[np.ndarray]:
     for start in range(0, int(header.get("NumberOfFrames") or 1) * size, size):
         bits = np.unpackbits(packed[start // 8 : (start + size) // 8 + 1], bitorder="little")
         yield bits[start % 8 :][:size].reshape(header.Rows, header.Columns)
-
-
-def _class_name(label: str) -> str:
-    """`Segment_1` and `Segment_2` are two lesions of one kind; `BI-RADS 3` and `BI-RADS 4` are two kinds."""
-    counted = re.fullmatch(r"(?i)(?:segment|roi|(lesion|nodule|mass|tumou?r|cyst|polyp))[\W_]*\d*", label)
-    return label if counted is None else (counted[1] or "lesion").lower()
 
 
 def _segments(header: Dataset, index: int, values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

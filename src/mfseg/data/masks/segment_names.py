@@ -10,7 +10,7 @@ from mfseg.data.file_names import fold
 from mfseg.data.masks.ignored import is_ignore
 from mfseg.data.masks.small_components import lesions_in
 from mfseg.data.masks.values import Layer, MaskRegion, value_text
-from mfseg.data.problems import some
+from mfseg.data.problems import Kind, Problem, some
 from mfseg.errors import InputError
 
 _FIELD = re.compile(r"Segment(\d+)_(Name|LabelValue|Layer):=(.*)")
@@ -19,13 +19,24 @@ _COUNTED = re.compile(r"(?i)(lesion|nodule|mass|tumou?r|cyst|polyp)[\W_]*\d*")
 BACKGROUND = "background"
 
 
-def read_segment_names(path: Path) -> dict[int, str]:
-    """The class of each value that `read_mask` gives for a Slicer segmentation; empty for any other file.
+def segment_class(name: str) -> str | None:
+    """The class that a segment's name gives, if any.
 
     `Segment_1` names nothing, and `Nodule 2` is one more nodule, but `BI-RADS 3` and `BI-RADS 4` are two classes.
     """
-    if path.suffix.lower() not in (".nrrd", ".nhdr"):
-        return {}
+    if counted := _COUNTED.fullmatch(name):
+        return counted[1].lower()
+    return None if _UNNAMED.fullmatch(name) else name
+
+
+def read_segment_names(path: Path) -> dict[int, str]:
+    """The class of each value that `read_mask` gives for a Slicer segmentation; empty for any other file."""
+    typed = typed_segment_names(path) if path.suffix.lower() in (".nrrd", ".nhdr") else {}
+    return {value: name for value, text in typed.items() if (name := segment_class(text))}
+
+
+def typed_segment_names(path: Path) -> dict[int, str]:
+    """The name of each value in the header of an NRRD file, as it was typed in Slicer."""
     segments: dict[int, dict[str, str]] = {}
     with path.open("rb") as file:
         for line in takewhile(bytes.strip, file):
@@ -35,15 +46,30 @@ def read_segment_names(path: Path) -> dict[int, str]:
     is_one_layer = all(
         fields.get("Layer", "0") == "0" and fields.get("LabelValue", "").isdecimal() for fields in segments.values()
     )
-    names = {}
-    for number, fields in segments.items():
-        if not _UNNAMED.fullmatch(name := fields.get("Name", "")):
-            counted = _COUNTED.fullmatch(name)
-            names[int(fields["LabelValue"]) if is_one_layer else number + 1] = counted[1].lower() if counted else name
-    return names
+    return {
+        int(fields["LabelValue"]) if is_one_layer else number + 1: fields["Name"]
+        for number, fields in segments.items()
+        if "Name" in fields
+    }
 
 
-def classes_by_name(root: Path, layers: Sequence[Layer], wanted: Sequence[str], only_wanted: bool) -> list[str]:
+def renumber_by_name(
+    root: Path, frames: Sequence[list[Layer]], wanted: Sequence[str], only_wanted: bool
+) -> tuple[list[str], list[Problem]]:
+    """Number the segments in each frame's layers by their names, in place, and return the classes and any remark.
+
+    There are no classes, and nothing is changed, if the values are to be used as they are.
+    """
+    all_layers = [layer for layers in frames for layer in layers]
+    if not (classes := _classes_by_name(root, all_layers, wanted, only_wanted)):
+        return [], []
+    for layers in frames:
+        layers[:] = [_numbered_by_name(layer, classes) for layer in layers]
+    unused = sorted({name for one in all_layers for name in one.names.values() if fold(name) not in map(fold, classes)})
+    return classes, [Problem(Kind.NOTE, root.name, f"the segments {some(unused)} count as background")] * bool(unused)
+
+
+def _classes_by_name(root: Path, layers: Sequence[Layer], wanted: Sequence[str], only_wanted: bool) -> list[str]:
     """The classes to number the segments by, or none if their values are to be used as they are.
 
     `wanted` holds class names from the user or the layout, which come first, and `only_wanted` leaves out the rest.
@@ -66,7 +92,7 @@ def classes_by_name(root: Path, layers: Sequence[Layer], wanted: Sequence[str], 
     return []
 
 
-def numbered_by_name(layer: Layer, classes: Sequence[str]) -> Layer:
+def _numbered_by_name(layer: Layer, classes: Sequence[str]) -> Layer:
     """`layer` with each segment's value set to the place of its name in `classes`, from 1. Others are dropped."""
     values = {fold(name): value for value, name in enumerate(classes, 1)}
     real = [name for name in values if not is_ignore(name)]
