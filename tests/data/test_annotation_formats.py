@@ -258,6 +258,7 @@ def test_label_studio(tmp_path):
         "e.png is unusable",
         "f.png: was annotated by several",
         "h.png: has an outl",
+        "project-3.json: has answers that outline nothing (normal)",
     )
     assert all(remark in said(dataset) for remark in (*remarks, "1 mask files are not used: task-1"))
 

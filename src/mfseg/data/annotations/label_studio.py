@@ -13,7 +13,7 @@ import numpy as np
 from mfseg.data.annotations.drawings import Entry, Shape, Size, drawn_layout, parsing
 from mfseg.data.annotations.inventory import Inventory
 from mfseg.data.annotations.polygons import ellipse, polygon
-from mfseg.data.problems import relative_name, some
+from mfseg.data.problems import Kind, Problem, relative_name, some
 from mfseg.data.samples import Layout
 from mfseg.outlines import Outline
 from mfseg.reading.folders import image_stem
@@ -35,16 +35,37 @@ def read(inventory: Inventory, files: list[Path]) -> Layout:
     uploaded = defaultdict(list)
     for path in inventory.pictures:
         uploaded[_DROPPED_ON_UPLOAD.sub("", path.name.replace(" ", "_"))].append(str(path))
-    entries = []
+    entries, notes = [], []
     for source in files:
         with parsing(source, "Label Studio JSON"):
-            for task in _tasks(inventory.content(source)):
+            tasks = list(_tasks(inventory.content(source)))
+            if answers := _answers(tasks):
+                cause = f"has answers that outline nothing ({some(answers)}), which are not used"
+                notes.append(Problem(Kind.NOTE, relative_name(source, inventory.root), cause))
+            for task in tasks:
                 names = _image_names(task["data"])
                 # Its name may have been changed on upload, as from `a (1).png` to `a_1.png`.
                 renamed = uploaded.get(names[-1], [])
                 entries.append(_entry(source, task, names[:-1] + renamed * (len(renamed) == 1) + names[-1:]))
     description = f"Label Studio annotations in {some(relative_name(source, inventory.root) for source in files)}"
-    return drawn_layout(inventory, description, entries)
+    layout = drawn_layout(inventory, description, entries)
+    layout.problems[:0] = notes
+    return layout
+
+
+def _answers(tasks: list[Json]) -> list[str]:
+    """The choices that were made about whole images or regions, and the kinds of any other answers, such as text."""
+    results = [result for task in tasks for one in _submitted(task) for result in one.get("result") or ()]
+    values = [result.get("value") or {} for result in results]
+    choices = {str(choice) for value in values for choice in value.get("choices") or ()}
+    return sorted(choices | {key for value in values for key in _ANSWERS.intersection(value)} - {"choices"})
+
+
+def _submitted(task: Json) -> list[Json]:
+    """The task's submitted annotations, or only those marked as ground truth if any is."""
+    listed = task.get("annotations") or task.get("completions") or []
+    submitted = [one for one in listed if not (one.get("was_cancelled") or one.get("skipped"))]
+    return [one for one in submitted if one.get("ground_truth")] or submitted
 
 
 def _is_task(item: Any) -> bool:
@@ -89,10 +110,7 @@ def _image_names(data: Json) -> list[str]:
 
 def _entry(source: Path, task: Json, names: list[str]) -> Entry:
     """The task's submitted annotation. Its `predictions` and `drafts` are never read."""
-    listed = task.get("annotations") or task.get("completions") or []
-    submitted = [one for one in listed if not (one.get("was_cancelled") or one.get("skipped"))]
-    submitted = [one for one in submitted if one.get("ground_truth")] or submitted
-    if not submitted:
+    if not (submitted := _submitted(task)):
         reason = "has only a model's prediction" if task.get("predictions") else "was skipped or never annotated"
         return Entry(source, names, fault=reason)
     if len({str(one.get("completed_by")) for one in submitted}) > 1:
