@@ -166,6 +166,13 @@ def test_a_half_placed_slice_gets_a_dicom_seg_with_its_studys_references(tmp_pat
     assert list(seg.ReferencedStudySequence) == [study]
 
 
+@pytest.mark.parametrize(("stated", "true"), [(0.2, [0.2]), (0.352778, []), (1, [])])
+def test_a_dicom_seg_repeats_only_a_true_scale(tmp_path, stated, true):
+    source = dicom(tmp_path / "a.dcm", loop(1), Modality="US", PixelSpacing=[stated, stated])
+    seg = pydicom.dcmread(run(source, dicom_seg=True) / "dicom_seg/a.dcm")
+    assert [element.value[0] for element in seg.iterall() if element.keyword == "PixelSpacing"] == true
+
+
 def test_highdicom_reads_a_loops_masks_back_by_source_frame(tmp_path):
     source = dicom(tmp_path / "a.dcm", two_class_loop())
     seg = highdicom.seg.segread(run(source, "mass", "cyst", dicom_seg=True) / "dicom_seg/a.dcm")

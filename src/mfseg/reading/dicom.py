@@ -14,10 +14,11 @@ from pydicom.filereader import read_file_meta_info
 
 from mfseg.errors import InputError
 from mfseg.reading.dicom_display import displayed_grey, palette
-from mfseg.reading.dicom_header import frames_per_second, patient_affine
+from mfseg.reading.dicom_header import frames_per_second, patient_affine, pixel_spacing
 from mfseg.reading.dicom_pixels import frame_decoder
 from mfseg.reading.dicom_regions import regions
 from mfseg.reading.display import as_rgb, stretch
+from mfseg.reading.frame import common_spacing
 from mfseg.reading.scan import NotAnImage, Scan, check_size_at_once
 
 GREYS = ("MONOCHROME1", "MONOCHROME2")
@@ -46,6 +47,11 @@ class DicomScan(Scan):
         self.modality = str(header.get("Modality") or "") or None
         self.frames_per_second = frames_per_second(header)
         self.affine = patient_affine(header, self.spacing_mm)
+
+    @property
+    def has_true_pixel_spacing(self) -> bool:
+        """Whether the header's `PixelSpacing` is the picture's scale, and not a placeholder, a print size or stale."""
+        return common_spacing([self.spacing_mm, pixel_spacing(self.header)]) is not None
 
     def _stored(self, index: int) -> np.ndarray:
         return self._decode(index)

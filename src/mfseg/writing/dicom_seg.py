@@ -25,9 +25,16 @@ LONGEST_LABEL = 64
 SLICE_GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
 
 
-def write_dicom_seg(path: Path, header: Dataset, class_maps: np.ndarray, class_names: Sequence[str]) -> None:
-    """One binary segment for each class, from F x H x W `class_maps` and the source's `header`."""
+def write_dicom_seg(
+    path: Path, header: Dataset, class_maps: np.ndarray, class_names: Sequence[str], copy_spacing: bool = True
+) -> None:
+    """One binary segment for each class, from F x H x W `class_maps` and the source's `header`.
+
+    Without `copy_spacing`, it does not repeat the header's `PixelSpacing`, from which viewers work out sizes.
+    """
     source = _conforming_copy(header)
+    if not copy_spacing:
+        source.pop("PixelSpacing", None)
     if _every_frame_has_a_place(source, len(class_maps)):
         segmentation = _segmentation(source, class_maps, class_names)
     else:

@@ -165,7 +165,7 @@ class ResultWriter:
 
             if isinstance(scan, DicomScan):
                 with _copying_header(outcome, "DICOM segmentation"), drafts.making(drafts.job.dicom_seg_file) as path:
-                    write_dicom_seg(path, scan.header, class_maps, self.class_names)
+                    write_dicom_seg(path, scan.header, class_maps, self.class_names, scan.has_true_pixel_spacing)
             else:
                 outcome.warnings.append("is not DICOM, so there is nothing for a DICOM segmentation to refer to")
         if outputs.nifti:
