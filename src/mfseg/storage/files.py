@@ -22,6 +22,11 @@ def process_mark() -> str:
     return f"{_RANDOM}{os.getpid():x}"
 
 
+def draft_name(suffix: str = "") -> str:
+    """A new hidden file name, which `locked_output` clears away if this process is killed."""
+    return f"{DRAFT}-{process_mark()}-{os.urandom(8).hex()}{suffix}"
+
+
 @contextmanager
 def writing_to(path: Path, place: Path | None = None) -> Iterator[None]:
     """The system's complaints about `place`, or `path` itself, come out naming `path`. A full disk names no file."""
@@ -38,7 +43,7 @@ def writing_to(path: Path, place: Path | None = None) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a hidden path with the same suffix to write to; it becomes `path` if the block succeeds."""
-    draft = _draft_in(path.parent, "".join(path.suffixes[-2:])[-16:])
+    draft = path.parent / draft_name("".join(path.suffixes[-2:])[-16:])
     with writing_to(path, draft):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -53,7 +58,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def scratch_in(folder: Path, result: Path) -> Iterator[Path]:
     """A hidden folder in which to make `result`. It is removed at the end."""
-    scratch = _draft_in(folder)
+    scratch = folder / draft_name()
     with writing_to(result, scratch):
         scratch.mkdir(parents=True)
         try:
@@ -135,7 +140,3 @@ def _as_text(cell: Any) -> Any:
 def _needs_escape(cell: str) -> bool:
     """So does one that looks guarded already, or reading it back would change it."""
     return cell.lstrip("'").startswith(FORMULA_STARTS)
-
-
-def _draft_in(folder: Path, suffix: str = "") -> Path:
-    return folder / f"{DRAFT}-{process_mark()}-{os.urandom(4).hex()}{suffix}"

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mfseg.errors import InputError, Unwritable
-from mfseg.storage.files import DRAFT, file_digest, process_mark, replacing, writing_to
+from mfseg.storage.files import draft_name, file_digest, replacing, writing_to
 from mfseg.storage.results_folder import MASKS
 from mfseg.storage.results_records import InputRecord, content_digest, patient_mark, record_file, set_aside
 from mfseg.writing.jobs import Job
@@ -120,9 +120,9 @@ class Drafts:
         return InputRecord(*origin, list(class_names), self._digests).encoded()
 
     def _new_draft(self, file: str) -> str:
-        """A hidden path with the suffix of `file`, which `locked_output` clears away if this process is killed."""
+        """A hidden path with the suffix of `file`."""
         folder, suffix = file.partition("/")[0], ".nii.gz" if file.endswith(".gz") else file[-4:]
-        self._drafts[file] = f"{self.out}/{folder}/{DRAFT}-{process_mark()}-{os.urandom(8).hex()}{suffix}"
+        self._drafts[file] = f"{self.out}/{folder}/{draft_name(suffix)}"
         return self._drafts[file]
 
     def _write(self, path: str, content: bytes, file: str) -> None:
