@@ -146,3 +146,12 @@ def test_only_the_best_lesion_falls_back_and_only_if_none_passes(threshold, fall
     logits[0, 1, 1], logits[0, 5, 5] = peak(0.65), peak(0.8)
     found = decode({"logits": logits}, whole(256, 256), Decoding((1 + threshold) / 2, 0, (1 + fallback) / 2))
     assert [2 * one.score - 1 for one in found.lesions] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("fallback", "expected"), [(0.5, [0] * 7), (0.3, [0] * 7), (0.2, [0, 1, 1, 0, 0, 0, 0])])
+def test_a_low_fallback_outlines_the_best_faint_lesion(fallback, expected):
+    # A logit of -1 is a score of 0.27.
+    logits = np.array([[[-9, -2, -1, -3, -9, -1.2, -9]]], np.float32)
+    found = decode({"logits": logits}, whole(1, 7), Decoding(fallback, fallback=fallback))
+    assert found.class_map().tolist() == [expected]
+    assert [lesion.score for lesion in found.lesions] == pytest.approx([0.269] * any(expected), abs=1e-3)

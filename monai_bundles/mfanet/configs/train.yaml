@@ -105,7 +105,7 @@ validate:
   preprocessing: "@train::preprocessing"
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@validate::preprocessing",
             device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
-  postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin)
+  postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin, min(@thresholds))
   key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight, @data.val_sites)"}
   evaluator:
     _target_: SupervisedEvaluator

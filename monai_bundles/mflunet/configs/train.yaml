@@ -58,7 +58,7 @@ augmentation:
 gentle_epochs: $@epochs // 8 if @colour else 0   # the last ones, with narrower augmentation
 val_interval: $max(1, @epochs // 25)
 val_tolerance: 0.02   # the latest epoch that scores within this of the highest is kept
-thresholds: [0.5, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995]   # on a lesion's score; validation picks two
+thresholds: [0.02, 0.05, 0.15, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995]   # on a lesion's score; two are picked
 healthy_weight: 0.25   # what a false alarm costs there, against a missed lesion
 most_missed: 0.03   # the share of altered validation images with a lesion that the thresholds may leave empty
 
@@ -106,7 +106,7 @@ validate:
   preprocessing: "@train::preprocessing"
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@validate::preprocessing",
             device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
-  postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin)
+  postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin, min(@thresholds))
   key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight, @data.val_sites)"}
   evaluator:
     _target_: SupervisedEvaluator

@@ -18,6 +18,7 @@ from mfseg.outlines import Outline, Outlines, pieces
 from mfseg.storage.models import Decoding
 
 MOST_DETECTIONS = 300
+FAINT_DEPTH = 1.5  # logits below its peak, at which a lesion is outlined that nowhere reaches 0
 SAME_BOX_IOU = 0.7
 # A detection that shares this much of the smaller mask with a better one is the same lesion again.
 SAME_MASK_SHARE = 0.5
@@ -48,13 +49,18 @@ def is_same_lesion(one: Outline, other: Outline) -> bool:
 
 def _connected_parts(logits: np.ndarray, placement: Placement, decoding: Decoding) -> Iterator[Outline | None]:
     parts, scores = [], []
+    # With nothing above 0, a fallback under one half may still want the best guess, which is then cut below its peak.
+    is_faint = decoding.fallback < 0.5 and (peak := float(logits.max())) <= 0
+    lift = FAINT_DEPTH - peak if is_faint else 0
+    logits = logits + lift if is_faint else logits
     for index, own in enumerate(logits):
         # Where classes compete, the strongest takes the cell.
         lead = own if len(logits) == 1 else own - np.delete(logits, index, axis=0).max(axis=0).clip(min=0)
         for cells in pieces(lead > 0, label=index + 1):
             parts.append((cells, lead))
-            scores.append(1 / (1 + math.exp(-own[cells.window][cells.pixels].max())))
-    return (placement.enlarge(*parts[kept], scores[kept]) for kept in passing(np.array(scores), decoding))
+            scores.append(1 / (1 + math.exp(min(lift - own[cells.window][cells.pixels].max(), 50))))
+    counted = passing(np.array(scores), decoding._replace(threshold=1) if is_faint else decoding)
+    return (placement.enlarge(*parts[kept], scores[kept]) for kept in counted)
 
 
 def _detections(
