@@ -16,10 +16,7 @@ from mfseg.storage.runs import read_config
 
 CARD_FIGURES = ("dice_mean", "dice_pooled", "lesion_f1", "miss_rate", "false_alarm_rate")
 FOLDERS_OF_A_PATH = re.compile(r'(?<![^"\s=])/(?:[^/"]+/)+')
-TRAINING_ROWS = (
-    "A table in `training-rows/` lists only a set's training rows, or all of a set that has no split. Validation "
-    "images are drawn from those."
-)
+TRAINING_ROWS = "A table in `training-rows/` lists only a set's training rows. Validation images are drawn from those."
 Facts = dict[str, Any]
 
 
@@ -61,7 +58,7 @@ def card(
     failures = [*model["failures"], "Its outlines on any other kind of image are not to be trusted."]
     parts = [
         f"# {name}",
-        *_at_a_new_site(new_sites),
+        *_at_a_new_site(new_sites, scores[len(model["data"]) :]),
         _wrapped(
             f"{model['task'].capitalize()}, for research.{made_for} The input is {record.size} x {record.size}, and a "
             f"lesion counts if its score is above {record.threshold}{fallback}. Its larger kernels are stored as "
@@ -93,11 +90,15 @@ def card(
     return "\n\n".join(parts) + "\n"
 
 
-def _at_a_new_site(new_sites: dict[str, Facts]) -> list[str]:
+def _at_a_new_site(new_sites: dict[str, Facts], unseen: list[Scored]) -> list[str]:
+    if unseen:
+        figures = (f"**{figure_text('dice_mean', one.plain['dice_mean'])}** ({one.title})" for one in unseen)
+        return [_wrapped(f"At a site that it was not trained on, its mean Dice is {' and '.join(figures)}.")]
     if not new_sites:
         return ["It has not been scored at a site that it was not trained on. Expect less there than the scores below."]
     lines = (
-        f"Without {site}, {one['made']}: a mean Dice there of **{figure_text('dice_mean', one['dice_mean'])}** "
+        f"Without {site}, for {one['epochs']} epochs from random weights: a mean Dice there of "
+        f"**{figure_text('dice_mean', one['dice_mean'])}** "
         f"({interval_text('dice_mean', one['intervals']['dice_mean'])}), with {one['miss_rate']:.0%} of its lesion "
         "images left empty."
         for site, one in new_sites.items()

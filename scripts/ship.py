@@ -26,8 +26,6 @@ from mfseg.storage.models import CARD_FILE, METADATA_FILE, RECORD_FILE, SHIPPED
 from mfseg.storage.runs import SCORES_FOLDER, read_state
 
 FACTS = Path(__file__).with_name("shipped.yaml")
-LEFT_OUT = "for {} epochs from random weights"
-FIRST_STAGE = "by the first command below"
 MOST_BYTES = 30_000_000
 
 
@@ -47,10 +45,8 @@ def ship(
     source = Source(run, modalities=model["modalities"])
     if source.metadata["name"] != network:
         raise InputError(run, f"it is a run of {source.metadata['name']}, not of {network}")
-    settings = settings_of(source.folder)
-    first_stage = Path(settings["init"]) if model.get("added_later") else None
-    if first_stage:
-        later, settings = settings | {"init": f"runs/{kind}-first"}, settings_of(first_stage)
+    state = read_state(source.folder)
+    settings = state["settings"] | {key: value for key, value in state["chosen"].items() if key == "init"}
     if settings.get("init") and (init := init or Path(settings["init"]).name) not in facts["models"]:
         raise InputError(run, f"it began from {settings['init']}, whose terms apply too; give --init its shipped name")
     settings["init"] = settings.get("init") and init
@@ -65,7 +61,6 @@ def ship(
         scores = [
             score(folder, data / key, data / "splits" / f"{key}.csv", reports, f"{sets[key]['name']}, test rows")
             for key in model["data"]
-            if sets[key].get("split", True)
         ]
         tested = {} if model.get("training_rows_only") else mean_figures(scores)
         scores += [
@@ -80,17 +75,9 @@ def ship(
             "description": json.loads((BUNDLES / network / METADATA_FILE).read_bytes())["description"],
         }
         write_json(folder / METADATA_FILE, metadata)
-        by_split = {key: sets[key].get("split", True) and not model.get("training_rows_only") for key in model["data"]}
-        tables = {key: f"{'splits' if by_split[key] else 'training-rows'}/{key}.csv" for key in model["data"]}
-        first = {key: table for key, table in tables.items() if key not in model.get("added_later", [])}
-        command = training_command(network, f"{kind}-first" if first_stage else kind, first, settings)
-        new_sites = left_out_scores(left_out, sets)
-        if first_stage:
-            command += "\n" + training_command(network, kind, tables, later)
-            new_sites |= {
-                sets[key]["name"]: score(first_stage, data / key, None, reports, "").plain | {"made": FIRST_STAGE}
-                for key in model["added_later"]
-            }
+        folder_of_tables = "training-rows" if model.get("training_rows_only") else "splits"
+        tables = {key: f"{folder_of_tables}/{key}.csv" for key in model["data"]}
+        command, new_sites = training_command(network, kind, tables, settings), left_out_scores(left_out, sets)
         uses = dict.fromkeys(model.get("unseen", []), "Scored on only") | dict.fromkeys(learnt, f"Through `{init}`")
         uses |= dict.fromkeys(model["data"], "Trained on")
         used = [sets[key] | {"use": uses[key]} for key in [*learnt, *model.get("unseen", [])]]
@@ -117,11 +104,6 @@ def score(model: Path, data: Path, splits: Path | None, reports: Path, title: st
     return Scored(title, *summaries)
 
 
-def settings_of(run: Path) -> Facts:
-    state = read_state(run)
-    return state["settings"] | {key: value for key, value in state["chosen"].items() if key == "init"}
-
-
 def mean_figures(scores: list[Scored]) -> Facts:
     """Over the data sets that have each figure."""
     found = {name: [one.plain[name] for one in scores if one.plain[name] is not None] for name in CARD_FIGURES}
@@ -129,12 +111,12 @@ def mean_figures(scores: list[Scored]) -> Facts:
 
 
 def left_out_scores(experiment: Path | None, sets: Facts) -> dict[str, Facts]:
-    """Each site's summary from `mfseg experiment --leave-one-site-out`, with how its model was `made`."""
+    """Each site's summary from `mfseg experiment --leave-one-site-out`, with the `epochs` of the run that it scores."""
     found = {}
     for summary in sorted(experiment.glob(f"*/*/{SCORES_FOLDER}/summary.json")) if experiment else ():
         state = read_state(summary.parents[1])
         epochs = (state["settings"] | state["chosen"])["epochs"]
-        found[sets[state["fold"]]["name"]] = json.loads(summary.read_bytes()) | {"made": LEFT_OUT.format(epochs)}
+        found[sets[state["fold"]]["name"]] = json.loads(summary.read_bytes()) | {"epochs": epochs}
     return found
 
 

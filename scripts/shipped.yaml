@@ -44,7 +44,6 @@ data_sets:   # by folder name
     copy: saved as JPEG
     credit: Bernal et al., Computerized Medical Imaging and Graphics 43 (2015)
     terms: research and education only
-    split: false   # so a model that trains on it is not scored on it
   dsb2018:
     name: DSB 2018
     content: nuclei in microscopy (BBBC038)
@@ -85,8 +84,8 @@ models:
       - It learnt from only 140 dermoscopy images, each with a lesion.
   mflunet-polyp:
     task: polyps in colonoscopy
-    data: [kvasir_seg, cvc_clinicdb]
-    added_later: [cvc_clinicdb]   # the run began from one without these, which is scored on them
+    data: [kvasir_seg]
+    unseen: [cvc_clinicdb]
     modalities: [ES]
     failures:
       - It does much worse on polyps under 2% of the image, with a mean Dice of 0.68 on CVC-ClinicDB.

@@ -14,6 +14,7 @@ from mfseg.errors import MfsegError
 from mfseg.measuring.sizes import measure, spacing_at
 from mfseg.outlines import Outline, Outlines
 from mfseg.reading import read
+from mfseg.storage.results_tables import LESIONS
 
 BLANK = np.zeros((*SHAPE, 3), np.uint8)
 masks = arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 12))).filter(np.any)
@@ -92,3 +93,9 @@ def test_any_mask_agrees_with_scikit_image_and_with_brute_force(mask, spacing):
     assert 0 < lesion.perpendicular_diameter <= lesion.longest_diameter
     circularity = 4 * math.pi * mask.sum() / perimeter_crofton(np.pad(mask, 1), directions=4) ** 2
     assert measured(Outline.around(mask)).circularity == pytest.approx(min(1, circularity))
+
+
+def test_a_table_from_before_a_measurement_was_added_is_still_read(tmp_path):
+    earlier = [column for column in LESIONS.columns if column != "circularity"]
+    (tmp_path / "lesions.csv").write_text(f"{','.join(earlier)}\n{','.join(earlier)}\n")
+    assert LESIONS.read(tmp_path) == [dict(zip(earlier, earlier, strict=True)) | {"circularity": ""}]

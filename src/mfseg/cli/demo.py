@@ -11,7 +11,7 @@ from mfseg.errors import ALL_DONE, InputError
 
 EXAMPLE = "mfseg demo --out my-demo"
 IMAGES, NEW_IMAGES = 200, 12
-EPOCHS = {"mflunet": 8, "mfanet": 16}
+EPOCHS, EPOCHS_FROM_GENERAL = 16, 8  # Only MFLUnet has a general model to start from.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> int:
     write_phantoms(new, NEW_IMAGES, seed=1)
     if args.data_only:
         return ALL_DONE
-    recipe = ["--network", args.network, "--epochs", args.epochs or EPOCHS[args.network], "--set", "size=128"]
+    epochs = args.epochs or (EPOCHS_FROM_GENERAL if args.network == "mflunet" else EPOCHS)
+    recipe = ["--network", args.network, "--epochs", epochs, "--set", "size=128"]
     for command in (
         ["train", data, "--out", model, *recipe],
         ["evaluate", data, "--model", model, "--splits", model / "splits.csv", "--out", out / "scores"],

@@ -31,8 +31,10 @@ class ResultsTable:
         with path.open(encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
             reader = csv.DictReader(file, restval="")
             with suppress(csv.Error):
-                if tuple(reader.fieldnames or ()) == self.columns:
-                    return [{column: unescaped_cell(row[column]) for column in self.columns} for row in reader]
+                # A table from before a measurement was added lacks its column, which then stays empty in those rows.
+                found = reader.fieldnames or ()
+                if list(found) == [column for column in self.columns if column in found or column not in SIZES]:
+                    return [{column: unescaped_cell(row.get(column, "")) for column in self.columns} for row in reader]
         raise MfsegError(f"{path} is not as mfseg writes it and would be lost: move it or choose another --out")
 
     def update(self, out: Path, names: Collection[str], rows: Iterable[Row]) -> None:
