@@ -26,7 +26,7 @@ IMAGES, TURNS = 100, 9
 
 def on_cpu(setting: Setting) -> Iterator[Row]:
     cv2.setNumThreads(1)
-    small = {"UNeXt-S": (UNeXtS(), "3x"), "UNeXt-S, given our graph rewrites,": (_rewritten(UNeXtS().eval()), "")}
+    small = {"UNeXt-S": (UNeXtS(), "4x"), "UNeXt-S, given our graph rewrites,": (_rewritten(UNeXtS().eval()), "")}
     for name, model, folder, peers in (
         ("MFLUnet", setting.mflunet, "busi", small),
         ("MFA-Net", setting.mfanet, "ddti", {"MONAI UNet": (stock_unet(), "2x")}),

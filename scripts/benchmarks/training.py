@@ -17,7 +17,7 @@ from mfseg.writing import write_picture
 from peers import stock
 
 GOAL = 0.78
-EPOCHS = 129  # what the bundles choose for BUSI
+EPOCHS = 172  # what the bundles choose for BUSI
 # From random weights, since the general model has learnt from BUSI.
 AS_THE_STOCK = {"epochs": EPOCHS, "init": None, "val_interval": 1}
 STOCK, UNEXT = "stock MONAI pipeline", "UNeXt-S in our pipeline"

@@ -75,7 +75,7 @@ suited: $mfseg.training.Suited(@data)
 network: $mfseg.training.prepared(mfseg.training.with_plain_outputs(@network_def), @device, @init)
 box_margin: $min(0.1, getattr(@loss, 'mask_margin', 0))   # masks may pass their boxes only as far as they were taught
 history: $mfseg.training.History(@validate::evaluator, @val_tolerance)
-weights: $@data.sampling_weights() if @balanced else None
+weights: $@data.sampling_weights(@train::dataset::data) if @balanced else None
 membership: null   # `mfseg experiment` gives the run's place among its others
 
 train:
@@ -107,7 +107,8 @@ validate:
   dataset: {_target_: mfseg.training.CachedCases, data: $@data.val, transform: "@validate::preprocessing",
             device: "@device", scratch: $@folder.path, keep: [digest, placement, truth]}
   postprocessing: $mfseg.transforms.Outlined(min(@thresholds), @box_margin, min(@thresholds))
-  key_metric: {score: "$mfseg.training.ValidationScore(@thresholds, @healthy_weight, @data.val_sites)"}
+  key_metric:
+    score: $mfseg.training.ValidationScore(@thresholds, @healthy_weight, @data.sites_of(@validate::dataset::data))
   evaluator:
     _target_: SupervisedEvaluator
     device: "@device"

@@ -54,7 +54,10 @@ class Suited:
 
     def __init__(self, data: TrainingData) -> None:
         self.data, cases = data, data.splits.train
-        sites = [[case for case in cases if data.splits.sites[case] == site] for site in dict.fromkeys(data.sites)]
+        sites = [
+            [case for case in cases if data.splits.sites[case] == site]
+            for site in dict.fromkeys(data.sites_of(data.train))
+        ]
         most = max(2 * FEWEST_TO_TURN, SAMPLE // len(sites))
         looks = [list(in_threads(self._look_at, own[:: math.ceil(len(own) / most)])) for own in sites]
         labels, widths, sides = np.concatenate([look.lesions for site in looks for look in site]).T

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 class TrainingData:
     """The data set of one folder or several, checked and split.
 
-    `train` and `val` list the items that `LoadCased` takes. `sites` and `has_lesion` follow the order of `train`.
+    `train` and `val` list the items that `LoadCased` takes. `has_lesion` follows the order of `train`.
     """
 
     def __init__(
@@ -39,23 +39,21 @@ class TrainingData:
         if not any(self.has_lesion):
             cause = f"no lesion is marked on any of its {len(self.has_lesion)} training images"
             raise InputError(root, f"{cause}; `mfseg inspect` shows how its masks were read")
-        self.sites, self.val_sites = (
-            [self.splits.sites[case] for case in part] for part in (self.splits.train, self.splits.val)
-        )
+        self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
         counts = (len(cases) for cases in (self.splits.train, self.splits.val, self.splits.test))
         logger.info("%d images to train on, %d to validate on and %d kept for testing, %s", *counts, self.splits.origin)
         logger.info("grouped by: %s", self.splits.grouped_by)
-        if len(sizes_of_sites := Counter(self.sites)) > 1:
-            logger.info(
-                "images to train on by site: %s", ", ".join(f"{site} {count}" for site, count in sizes_of_sites.items())
-            )
+        if len(sites := Counter(self.sites_of(self.train))) > 1:
+            logger.info("images to train on by site: %s", ", ".join(f"{site} {sites[site]}" for site in sites))
         self.class_names = list(self.dataset.class_names)
         if len(self.class_names) > 1:
             logger.info("the classes are: %s", ", ".join(self.class_names))
-        self.train, self.val = ([{"case": case} for case in cases] for cases in (self.splits.train, self.splits.val))
 
-    def sampling_weights(self) -> np.ndarray:
-        return sampling_weights(self.sites, self.has_lesion)
+    def sites_of(self, items: Sequence[Mapping[str, Any]]) -> list[str]:
+        return [self.splits.sites[item["case"]] for item in items]
+
+    def sampling_weights(self, items: Sequence[Mapping[str, Any]]) -> np.ndarray:
+        return sampling_weights(self.sites_of(items), [self.dataset.has_lesion(item["case"]) for item in items])
 
     def modalities(self) -> list[str]:
         """The DICOM codes that the training images give."""
