@@ -117,7 +117,7 @@ def test_folds_score_each_case_once_and_never_touch_given_test_rows(experiment, 
 
 def test_corrected_test_masks_are_scored_again(experiment, few, tmp_path):
     data, run = shutil.copytree(few, tmp_path / "data"), tmp_path / "out/conv/seed0"
-    (tmp_path / "given.csv").write_text("image,split\nimages/000.png,train\nimages/001.png,val\nimages/002.png,test\n")
+    (tmp_path / "given.csv").write_text("image,split\nimages/001.png,train\nimages/000.png,val\nimages/002.png,test\n")
     words = ["--variants", tmp_path / "variants.yaml", "--seeds", 1, "--splits", tmp_path / "given.csv"]
     for lesions in (1, 2):
         mask = np.zeros((48, 80), np.uint8)

@@ -29,6 +29,6 @@ def test_the_bundle_writes_the_same_files_and_sections(trained, network, data, t
     folders = {"dataset_dir": str(data), "output_dir": str(tmp_path / "bundle")}
     monai.bundle.run("evaluating", config_file=str(trained / "configs/evaluate.yaml"), **folders)
     for out in (tmp_path / "ours", tmp_path / "bundle"):
-        assert {file.name for file in out.iterdir()} == {"cases.csv", "cases.json", "report.html", "summary.json"}
+        assert {file.name for file in out.glob("[!.]*")} == {"cases.csv", "cases.json", "report.html", "summary.json"}
         page = (out / "report.html").read_text()
         assert "Training loss" in page and ("<h2>Attention" in page) == (network == "mfanet")

@@ -24,6 +24,7 @@ from mfseg.errors import InputError, MfsegError
 from mfseg.export import export_onnx, onnx_file
 from mfseg.inference.runtime import CUDA, CudaGraphRuntime
 from mfseg.inference.segmenter import Segmenter
+from mfseg.storage.network_spec import NetworkSpec
 from mfseg.training import TrainedModel, prepared
 
 
@@ -181,7 +182,9 @@ def test_mlflow_has_the_run_and_no_names(trained, network, data):
 def test_init_takes_the_weights_that_fit(trained):
     model = TrainedModel(trained)
     source = model.fill(model.build())
-    started = prepared(type(source)(classes=3), "cpu", init=trained)
+    started = prepared(
+        type(source)(classes=3, **NetworkSpec.of(model.record.network).layer_arguments), "cpu", init=trained
+    )
     assert torch.equal(next(started.parameters()), next(source.parameters()))
     other = mfseg.networks.MFANet() if isinstance(source, mfseg.networks.MFLUnet) else mfseg.networks.MFLUnet()
     with pytest.raises(InputError, match="another network"):

@@ -18,7 +18,7 @@ from mfseg.bundles import BUNDLES, NETWORKS
 from mfseg.training import CachedCases, session, train, validation
 
 data, tables, runs = map(Path, sys.argv[1:])
-notes = defaultdict(list)
+notes, trained = defaultdict(list), {}
 
 
 def digest(tensors):
@@ -32,6 +32,8 @@ class Watcher:
     def attach(self, trainer):
         trainer.add_event_handler(Events.EPOCH_STARTED, self.begin)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self.end)
+        # The leader goes on to calibrate by itself, which is no part of what is shared out.
+        trainer.add_event_handler(Events.COMPLETED, lambda: trained.update(json.loads(json.dumps(notes))))
 
     def begin(self, trainer):
         if trainer.state.epoch == stop_at:
@@ -53,7 +55,7 @@ def summarise(tallies, plain=validation.summarise):
 
 
 VALIDATE = {"_target_": "ValidationHandler", "validator": "@validate::evaluator", "interval": 1}
-WATCHING = {"train::handlers": [VALIDATE, {"_target_": "__main__.Watcher", "average": "@average"}]}
+WATCHING = {"balanced": False, "train::handlers": [VALIDATE, {"_target_": "__main__.Watcher", "average": "@average"}]}
 
 CachedCases.__getitem__, validation.summarise = fetch, summarise
 session.export_onnx, session.latency_ms = lambda network, record, path, images: path.touch(), lambda *_: 1.0
@@ -64,7 +66,7 @@ for network in NETWORKS:
     notes.clear()
     whole = str(runs / f"ranks-{network}-whole")
     monai.bundle.run("training", config_file=configs, dataset_dir=str(data), output_dir=whole, **settings)
-    (tables / f"{network}-{distributed.get_rank()}.json").write_text(json.dumps(notes))
+    (tables / f"{network}-{distributed.get_rank()}.json").write_text(json.dumps(trained))
     for stop_at in (2, None):  # noqa: B007 (Watcher reads it)
         distributed.barrier()
         with suppress(KeyboardInterrupt):
