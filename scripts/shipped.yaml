@@ -58,8 +58,8 @@ models:
     data: [busi, bus_uclm]
     modalities: [US]
     failures:
-      - It outlines something on about a third of healthy scans, so it cannot tell you whether there is a lesion.
-      - All of its breast scans came from one hospital, and it has not been scored on another's.
+      - It outlines something on many healthy scans, so it cannot tell you whether there is a lesion.
+      - Its breast scans came from two hospitals, and it has not been scored on a third's.
   mflunet-thyroid:
     task: thyroid nodules in ultrasound
     data: [ddti]
@@ -80,8 +80,8 @@ models:
     data: [isic2016, isic2017]
     modalities: [DMS, XC]
     failures:
-      - Its outlines tend to be too small. They cover 89% of the drawn pixels.
-      - It learnt from only 140 dermoscopy images, each with a lesion.
+      - Every image that it learnt from holds a lesion, so expect it to outline something on clear skin.
+      - Both of its data sets come from one archive, and most of their images were only 256 x 192.
   mflunet-polyp:
     task: polyps in colonoscopy
     data: [kvasir_seg]
