@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from reading.samples import dicom
 
@@ -16,6 +17,8 @@ import mfseg
 from mfseg.bundles import BUNDLES
 from mfseg.cli import main
 from mfseg.data.phantoms import write_phantoms
+from mfseg.export import export_onnx
+from mfseg.storage.models import ONNX_FILE, RECORD_KEY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,12 +66,28 @@ def desk(tmp_path_factory):
     return folder
 
 
+def export_like(first):
+    """Exporting is most of a short training's time, so a run with the network of `first` borrows its graph."""
+    model = mfseg.load(first).record
+
+    def export(network, record, path, images):
+        if (record.network, record.size) != (model.network, model.size):
+            return export_onnx(network, record, path, images)
+        graph = onnx.load(first / ONNX_FILE)
+        onnx.helper.set_model_props(graph, {RECORD_KEY: record.to_json()})
+        return onnx.save(graph, path)
+
+    return export
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.stem)
 def test_the_examples_run(page, desk, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk", ignore=shutil.ignore_patterns("mlflow.db")))
     # These would serve for ever or call pip, so only their options are checked; tests/label starts the server.
     monkeypatch.setattr("mfseg.cli.label.run", lambda args: 0)
     monkeypatch.setattr("mfseg.cli.demo.IMAGES", 20)
+    if page.stem != "tutorial":
+        monkeypatch.setattr("mfseg.training.session.export_onnx", export_like(desk / "runs/first"))
     for example in examples(page):
         if isinstance(example, str):
             exec(example, {})
