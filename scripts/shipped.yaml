@@ -58,7 +58,8 @@ models:
     data: [busi, bus_uclm]
     modalities: [US]
     failures:
-      - It outlines something on many healthy scans, so it cannot tell you whether there is a lesion.
+      - Its thresholds are set to miss few lesions at another hospital, so it outlines something on most healthy scans. It
+        cannot tell you whether there is a lesion.
       - Its breast scans came from two hospitals, and it has not been scored on a third's.
   mflunet-thyroid:
     task: thyroid nodules in ultrasound
