@@ -11,7 +11,8 @@ from mfseg.errors import ALL_DONE, InputError
 
 EXAMPLE = "mfseg demo --out my-demo"
 IMAGES, NEW_IMAGES = 200, 12
-EPOCHS, EPOCHS_FROM_GENERAL = 16, 8  # Only MFLUnet has a general model to start from.
+# Any other network starts from random weights and is slower, so it gets more epochs of smaller images.
+EPOCHS, OTHER_EPOCHS, OTHER_SIZE = 8, 16, 128
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +36,9 @@ def run(args: argparse.Namespace) -> int:
     write_phantoms(new, NEW_IMAGES, seed=1)
     if args.data_only:
         return ALL_DONE
-    epochs = args.epochs or (EPOCHS_FROM_GENERAL if args.network == "mflunet" else EPOCHS)
-    recipe = ["--network", args.network, "--epochs", epochs, "--set", "size=128"]
+    is_default = args.network == NETWORKS[0]
+    recipe = ["--network", args.network, "--epochs", args.epochs or (EPOCHS if is_default else OTHER_EPOCHS)]
+    recipe += [] if is_default else ["--set", f"size={OTHER_SIZE}"]
     for command in (
         ["train", data, "--out", model, *recipe],
         ["evaluate", data, "--model", model, "--splits", model / "splits.csv", "--out", out / "scores"],
