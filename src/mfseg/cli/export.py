@@ -56,7 +56,7 @@ def _export(model: str, out: Path, dense: bool) -> None:
 
 
 def _check_request(args: argparse.Namespace, out: Path) -> None:
-    """Before torch is imported, which takes seconds."""
+    """Refuse a wrong request before torch is imported, which takes seconds."""
     from mfseg.storage.models import model_folder
 
     if out.suffix not in FORMATS:

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser, with_model: bool = True) -> N
 
 
 def settings_from(args: argparse.Namespace) -> dict[str, Any]:
-    """Those that were given, as keywords for `train`."""
+    """The options that were given, as keywords for `train`."""
     settings = {name: value for name in SETTINGS if (value := getattr(args, name, None)) is not None}
     if len(settings.get("splits", ())) == 1:
         settings["splits"] = settings["splits"][0]

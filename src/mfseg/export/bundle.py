@@ -46,7 +46,7 @@ def draft_folder(out: Path) -> Iterator[Path]:
 
 
 def write_bundle(source: Source, folder: Path) -> None:
-    """The configs are mfseg's own, not the run's: any setting of a run may hold a path."""
+    """Write the model with mfseg's own configs, and not the run's, in which any setting may hold a path."""
     if (name := source.metadata.get("name")) not in NETWORKS:
         raise InputError(source.folder / METADATA_FILE, f"its name is not one of {', '.join(NETWORKS)}")
     # Not copied with their modes, as an installed package may be read-only.
@@ -73,7 +73,7 @@ def write_model(source: Source, folder: Path, float16: bool = False) -> None:
 
 
 def _zipped(folder: Path) -> Path:
-    """With no dates, so that one model always gives the same file."""
+    """Zip the folder with no dates, so that one model always gives the same file."""
     with zipfile.ZipFile(path := folder.with_name(f"{folder.name}.zip"), "w") as archive:
         for file in sorted(filter(Path.is_file, folder.rglob("*"))):
             entry = zipfile.ZipInfo(file.relative_to(folder.parent).as_posix())
@@ -97,7 +97,7 @@ def _fit_configs(configs: Path, source: Source) -> None:
 
 
 def _network_config(source: Source) -> dict[str, Any]:
-    """A record is only data, and must not turn into code by being written into a config."""
+    """The network as a config's component. Arguments that would become code there are refused."""
     if not (spec := NetworkSpec.of(source.record.network)).is_plain:
         raise InputError(source.folder / RECORD_FILE, "its network's arguments are not plain words and numbers")
     kind = type(source.network)

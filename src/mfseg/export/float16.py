@@ -19,7 +19,7 @@ def weights_as_float16(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def store_kernels_as_float16(model: onnx.ModelProto) -> None:
-    """ONNX Runtime works the casts out once, when it opens the file."""
+    """Change the graph in place. ONNX Runtime casts the kernels back once, when it opens the file."""
     graph = model.graph
     # In a small network, the nodes' names and the shapes between them take a quarter of the room.
     uninferable = [one for one in graph.value_info if any(side.dim_param for side in one.type.tensor_type.shape.dim)]

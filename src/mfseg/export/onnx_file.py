@@ -60,7 +60,7 @@ def to_onnx(module: nn.Module, example: Tensor, outputs: list[str]) -> onnx.Mode
 
 @contextmanager
 def _without_overheads() -> Iterator[None]:
-    """The exporter takes a stack trace for every node, and its many small objects keep setting off the collector."""
+    """Switch off the exporter's stack traces and the garbage collector, which both slow it down."""
     was_collecting = gc.isenabled()
     was_traceless = getattr(fx_config, "do_not_emit_stack_traces", False)  # torch 2.11 lacks it
     gc.disable()

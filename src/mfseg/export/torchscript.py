@@ -58,7 +58,7 @@ def export_torchscript(
 
 
 def _write_without_sources(saved: BytesIO, path: Path) -> None:
-    """Loading does without the archive's debugging records, which hold paths on this machine, and their hash."""
+    """Copy the archive without its debugging records, which hold paths on this machine, and without their hash."""
     with zipfile.ZipFile(saved) as archive, zipfile.ZipFile(path, "w") as trimmed:
         for name in archive.namelist():
             if not name.endswith((".debug_pkl", "serialization_id")):

@@ -18,7 +18,7 @@ _RANDOM = os.urandom(4).hex()
 
 
 def process_mark() -> str:
-    """It is in the name of each of this process's drafts. A process id alone recurs on other machines."""
+    """What names this process in its drafts and locks. A process id alone recurs on other machines."""
     return f"{_RANDOM}{os.getpid():x}"
 
 
@@ -29,7 +29,7 @@ def draft_name(suffix: str = "") -> str:
 
 @contextmanager
 def writing_to(path: Path, place: Path | None = None) -> Iterator[None]:
-    """The system's complaints about `place`, or `path` itself, come out naming `path`. A full disk names no file."""
+    """Turn a failure to write at `place`, or at `path` itself, into an `Unwritable` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -83,7 +83,7 @@ def replacing_together(folder: Path, first: str, obsolete: Iterable[str] = ()) -
 
 
 def remove(path: Path) -> None:
-    """A file or a whole folder, if it is still there."""
+    """Remove a file or a whole folder, if it is still there."""
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -91,7 +91,7 @@ def remove(path: Path) -> None:
 
 
 def check_outside(out: Path, data: Path) -> None:
-    """`data` is a data folder, or a list that lies in one."""
+    """Refuse an `out` inside `data`, which is a data folder or a list that lies in one."""
     if out.resolve().is_relative_to((data.parent if data.is_file() else data).resolve()):
         raise InputError(out, "it lies inside the data folder, which mfseg never writes to")
 
@@ -102,12 +102,12 @@ def file_digest(path: Path) -> str:
 
 
 def absolute(path: str | Path) -> Path:
-    """Without `..`, and without following links, whose own names are the ones that the user knows."""
+    """The absolute path, without `..`. Links are not followed, since their names are the ones that the user knows."""
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def spelling(name: str) -> str:
-    """As it reads in a file written here: a file name need not be valid text."""
+    """A file's name as our tables spell it, with escapes for bytes that are not valid text."""
     return name.encode(errors="backslashreplace").decode()
 
 
@@ -121,7 +121,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
@@ -129,7 +129,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
 
 
 def unescaped_cell(cell: str) -> str:
-    """A cell as it was before `write_csv` guarded it."""
+    """A cell as it was before `write_csv` escaped it."""
     return cell.removeprefix("'") if _needs_escape(cell) else cell
 
 
@@ -138,5 +138,5 @@ def _as_text(cell: Any) -> Any:
 
 
 def _needs_escape(cell: str) -> bool:
-    """So does one that looks guarded already, or reading it back would change it."""
+    """True for a formula, and for text that looks like an escaped one, which reading back would otherwise change."""
     return cell.lstrip("'").startswith(FORMULA_STARTS)

@@ -14,5 +14,5 @@ def store_uri(chosen: str | None, folder: Path) -> str:
 
 
 def store_file(uri: str) -> Path | None:
-    """None for any store but an SQLite one."""
+    """The file of an SQLite store, or None for any other kind of store."""
     return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])) if uri.startswith(SQLITE) else None

@@ -1,6 +1,6 @@
 """Keeping two commands off the same results, and clearing up after one that was killed.
 
-A claim is a lock file and a list of names. The system frees the lock of a killed process and leaves its list.
+Each command holds a lock file and a list of names. The system frees the lock of a killed process and leaves its list.
 """
 
 import fnmatch
@@ -16,7 +16,7 @@ from mfseg.errors import InputError
 from mfseg.storage.files import DRAFT, process_mark, remove, writing_to
 
 CLAIM = ".mfseg-claim"
-# Seconds. A dead process's claim is locked for a moment by whoever clears it.
+# Seconds. A dead process's lock is held for a moment by whoever clears it.
 PATIENCE = 2.0
 
 

@@ -63,7 +63,7 @@ def read_state(run: Path) -> dict[str, Any]:
 
 
 def read_config(run: Path) -> dict[str, Any]:
-    """As plain data: none of its expressions is run."""
+    """A run's training config as plain data. None of its expressions is run."""
     return _read_mapping(run / CONFIG_FILE, yaml.safe_load)
 
 
@@ -81,7 +81,7 @@ def read_history(run: Path) -> dict[str, list[tuple[float, float]]]:
 
 
 def _read_mapping(path: Path, parse: Any) -> dict[str, Any]:
-    """Empty if there is no such file: a model can do without the records of its training."""
+    """The mapping in a file, or an empty one if there is no file: a model can do without its training records."""
     try:
         return dict(parse(path.read_bytes())) if path.is_file() else {}
     except (ValueError, TypeError, yaml.YAMLError) as error:

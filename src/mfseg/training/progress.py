@@ -26,7 +26,7 @@ class Progress:
         trainer.add_event_handler(Events.EXCEPTION_RAISED, self._make_way)
 
     def _make_way(self, trainer: Engine, error: BaseException) -> None:
-        """For the error's message, on a line of its own."""
+        """Close the bar, so that the error's message gets a line of its own."""
         self._bar.close()
         raise error
 

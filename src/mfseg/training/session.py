@@ -92,7 +92,7 @@ class Session:
         return {"network": network, "average": self.history.evaluator.network, "history": self.history}
 
     def _note_mlflow_run(self) -> None:
-        """A slow store gives the id only after training has begun."""
+        """Save the MLflow run's id, which a slow store gives only after training has begun."""
         if self.tracker.run_id != self.folder.state["mlflow_run"]:
             self.folder.note(mlflow_run=self.tracker.run_id)
 
@@ -180,7 +180,7 @@ class Session:
             logger.info("  %s: validation Dice %s", site, figure_text("dice_mean", own["dice_mean"]))
 
     def _draw_cases(self) -> list[Path]:
-        """Some validation images, with the drawn and the predicted outlines."""
+        """Save some validation images with the drawn and the predicted outlines, and return their paths."""
         segment, cases, files = load(self.folder.path), self.data.splits.val, []
         for number, case in enumerate(cases[:: max(1, len(cases) // PICTURES_TO_LOG)][:PICTURES_TO_LOG]):
             frame, truth = self.data.dataset.load(case)

@@ -115,7 +115,7 @@ def _blended(ballots: Sequence[Sequence[Outline]], shape: tuple[int, int]) -> Ou
 
 
 def _distinct(lesions: Sequence[Outline], tissue: Window) -> list[Outline]:
-    """Best first. Two lesions that most views join have each grown into the same one."""
+    """The lesions best first, without repeats: two that most views join have each grown into the same one."""
     ranked = _view(tissue, sorted(lesions, key=lambda lesion: -lesion.score))
     return [lesion for lesion in ranked.lesions if ranked.matches(lesion)[0] is lesion]
 

@@ -16,7 +16,7 @@ NAME = "segmenter"
 
 
 def log_model(client: MlflowClient, run_id: str, onnx_file: Path, epoch: int) -> str:
-    """Gives the model's id.
+    """Log the ONNX file as a model of the run, and return the model's id.
 
     MLflow's own `log_model` works only on the global store, and records the user's name and the script's path.
     """

@@ -29,7 +29,7 @@ def connect(uri: str, experiment: str) -> tuple[MlflowClient, str]:
 
 
 def _build(uri: str, store: Path, artifacts: str) -> None:
-    """Under another name, since MLflow can never open a store whose building was cut short.
+    """Build a new store under another name, since MLflow can never open one whose building was cut short.
 
     Left to the client, a new store would also record the working directory, which may be a patient's folder.
     """

@@ -73,7 +73,7 @@ class Tracker:
         self._send(self._catch_up, BUILD_PATIENCE if store_file(self.uri) else START_PATIENCE)
 
     def log(self, rows: Sequence[Figures]) -> None:
-        """`rows` is the whole history. This never waits."""
+        """Send the epochs of `rows`, the whole history, that the store lacks. This never waits."""
         self._rows = tuple(rows)
         if not self._failed and not self._errand.is_alive():
             self._send(self._catch_up, 0)
