@@ -20,16 +20,6 @@ from mfseg.writing import write_picture
 
 
 @pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
 def command(monkeypatch, out):
     monkeypatch.setattr("mfseg.inference.segmenter.load", lambda model, **options: Threshold())
     return lambda *words: main(["predict", "--model", "threshold", "--out", str(out), *map(str, words)])

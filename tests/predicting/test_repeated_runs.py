@@ -35,16 +35,6 @@ class Lowered(Threshold):
 
 
 @pytest.fixture
-def data(tmp_path):
-    return tmp_path / "data"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
 def run(data, out):
     def run(outputs=None, model=None, source=data, **options):
         return predict(plan([source], out), model or Threshold(), out, outputs, **options)

@@ -9,7 +9,6 @@ from mfseg.outlines import Outline, Outlines
 
 # A polygon up to this wide that misses every pixel's centre is a very small lesion. A longer one is a line.
 SPECK_PIXELS = 3
-ELLIPSE_CORNERS = 720
 LARGEST_COORDINATE = 1e9
 
 
@@ -56,10 +55,16 @@ def polygon(rings: Sequence[ArrayLike], shape: tuple[int, int], holes: bool = Fa
 
 def ellipse(centre: ArrayLike, radii: ArrayLike, degrees: float, shape: tuple[int, int]) -> Outline:
     """An ellipse with (x, y) `centre` and `radii`, turned clockwise about its centre."""
-    angles, turn = np.linspace(0, 2 * np.pi, ELLIPSE_CORNERS, endpoint=False), np.radians(degrees)
-    upright = np.column_stack([np.cos(angles), np.sin(angles)]) * np.array(radii, float)
-    turned = upright @ np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-    return polygon([turned + np.array(centre, float)], shape)
+    from skimage import draw  # Slow to import, and few data sets have ellipses.
+
+    (x, y), (across, down) = numbers = np.array([centre, radii], float)
+    if not (np.abs([*numbers.ravel(), degrees]) < LARGEST_COORDINATE).all():
+        raise ValueError("a coordinate is huge or not a number")
+    pixels = np.zeros(shape, bool)
+    if across and down:
+        # scikit-image counts from the first pixel's centre, and turns the other way.
+        pixels[draw.ellipse(y - 0.5, x - 0.5, abs(down), abs(across), shape, -np.radians(degrees))] = True
+    return Outline.around(pixels) or polygon([[(x - across, y - down), (x, y), (x + across, y + down)]], shape)
 
 
 def patch(pixels: np.ndarray, top: int, left: int, shape: tuple[int, int]) -> Outline | None:
