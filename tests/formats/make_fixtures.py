@@ -26,8 +26,11 @@ LIVE_CHANNELS = 8
 ADAMW = {"_target_": "mfseg.training.adamw", "network": "@network", "lr": "@learning_rate", "weight_decay": 0}
 WARP = {"_target_": "mfseg.transforms.RandWarpd", "size": 64, "flip": [0.5, 0], "shift": 0.1}
 SETTINGS = {"size": 64, "epochs": 35, "batch_size": 4, "augmentation": [WARP], "threads": 1, "splits": "splits.csv"}
-RECIPES = {"mflunet": {"learning_rate": 0.02}, "mfanet": {"learning_rate": 0.02, "optimizer": ADAMW}}
-PARTS = ["train"] * 24 + ["val"] * 3 + ["test"] * 5
+RECIPES = {
+    "mflunet": {"learning_rate": 0.02, "epochs": 70, "thresholds": [0.3, 0.5]},
+    "mfanet": {"learning_rate": 0.02, "optimizer": ADAMW, "thresholds": [0.05, 0.2]},
+}
+PARTS = ["test"] * 12 + ["val"] * 3 + ["train"] * 25
 
 
 @torch.no_grad()
