@@ -45,14 +45,24 @@ def strangeness(image: np.ndarray, appearance: Appearance) -> float:
 
 
 def shows_nothing(image: np.ndarray, appearance: Appearance) -> bool:
-    """True for an unfamiliar picture that is smooth all over, pure noise, or a page of text."""
+    """True for pure noise, and for an unfamiliar picture that is smooth all over, grainy, or a page of text."""
     # This runs on every picture, so most must be cleared by a few samples.
     samples = cv2.resize(image, (32, 32), interpolation=cv2.INTER_NEAREST)
     grey = samples if samples.ndim == 2 else cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY)
     roughness = cv2.norm(cv2.Laplacian(grey, cv2.CV_16S)[1:-1, 1:-1], cv2.NORM_L1) / 30**2
-    if roughness < 1.5 or roughness > 2.8 * cv2.meanStdDev(grey)[1].item():
+    spread = cv2.meanStdDev(grey)[1].item()
+    if roughness < 1.5:
         return strangeness(image, appearance) > 1
+    if roughness > 2.8 * spread:
+        return _is_white_noise(image, spread) or strangeness(image, appearance) > 1
     return roughness > 8 and _is_like_a_page(grey) and strangeness(image, appearance) > 1.5
+
+
+def _is_white_noise(image: np.ndarray, spread: float) -> bool:
+    """Whether no patch's mean stands out by more than chance. Noise can pass for a familiar field of tiny nuclei."""
+    patch_area = image.shape[0] * image.shape[1] / 32**2
+    means = np.atleast_3d(cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA)).mean(axis=2)
+    return patch_area >= 16 and bool(np.abs(means - means.mean()).max() < 5 * spread / patch_area**0.5)
 
 
 def _is_like_a_page(grey: np.ndarray) -> bool:
