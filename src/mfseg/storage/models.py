@@ -1,6 +1,5 @@
 """Where a trained model lies, and the record that travels inside it."""
 
-import difflib
 import json
 import math
 from dataclasses import asdict, dataclass, field, replace
@@ -138,6 +137,8 @@ def model_folder(model: str | Path) -> Path | None:
         return shipped[str(path)]
     if path.is_dir():
         raise InputError(path, UNFINISHED)
+    import difflib  # Here, since start-up is most of the time that one image takes.
+
     close = difflib.get_close_matches(str(path).lower(), shipped, n=1, cutoff=0.5)
     advice = f"did you mean {close[0]}?" if close else "give a run folder, an .onnx file or a name from `mfseg models`"
     raise InputError(path, f"no such model; {advice}")
