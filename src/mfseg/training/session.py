@@ -126,15 +126,16 @@ class Session:
 
     def _record(self) -> ModelRecord:
         """All but what calibration adds. It is made before training, as the start and the data may be moved."""
-        inherited = [] if self.init is None else TrainedModel(self.init).record.seen
+        start = None if self.init is None else TrainedModel(self.init).record
+        inherited, start_knows_healthy = start.seen if start else [], knows_healthy(self.init)
         seen = sorted({*inherited, *self.train_cases.kept["digest"], *self.val_cases.kept["digest"]})
         names, modalities = self.data.class_names, self.data.modalities()
         record = ModelRecord(self.network_spec, self.size, self.normalisation, names, 0, self.box_margin, seen)
         attention = getattr(self.history.evaluator.network, "attention_kernel", None)
-        healthy = not all(self.data.has_lesion) or knows_healthy(self.init)
+        healthy = not all(self.data.has_lesion) or start_knows_healthy
         # For now the fallback is the start's, which is kept unless healthy validation images can judge another.
         is_judged = not all(map(self.data.dataset.has_lesion, self.data.splits.val))
-        fallback = TrainedModel(self.init).record.fallback if knows_healthy(self.init) and not is_judged else 0
+        fallback = start.fallback if start and start_knows_healthy and not is_judged else 0
         return replace(
             record, modalities=modalities, attention_kernel=attention, knows_healthy=healthy, fallback=fallback
         )
